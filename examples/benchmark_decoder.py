@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bmigym.bench.suite_run import run_suite
+from bmigym.bench.suites.run import run_suite
 
 
 class SmoothedLeastSquares:

@@ -17,8 +17,8 @@ from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
 from benchmarks.harness import Row, Timing, measure
 from bmigym.agents.stimulation import InverseModelAgent
-from bmigym.bench.stimulation import SIDE, dipole_source, wave_course, wave_shape
-from bmigym.bench.stimulation_references import leapfrog_potential
+from bmigym.bench.papers.stimulation import SIDE, dipole_source, wave_course, wave_shape
+from bmigym.bench.papers.stimulation_references import leapfrog_potential
 from bmigym.stim import LeadField, PoissonLFM, PulseTrain, WaveLFM
 
 ENV = "bmigym/DeepBrainStimulation-v0"

@@ -23,7 +23,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 from benchmarks.harness import Row, Timing, measure
 from benchmarks.strain_peer import Peer
-from bmigym.bench.strain import relative_error
+from bmigym.bench.papers.strain import relative_error
 from bmigym.biomech import (
     Implant,
     StrainMonitor,

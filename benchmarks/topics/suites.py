@@ -15,9 +15,9 @@ from benchmarks.harness import Row, Timing, measure
 from benchmarks.peers import neurosim_step
 from bmigym import Recording, Subject
 from bmigym.analysis.intervals import RESAMPLES, paired_change
-from bmigym.bench.report import Report
-from bmigym.bench.suite import Suite
-from bmigym.bench.suite_run import run_suite
+from bmigym.bench.suites.report import Report
+from bmigym.bench.suites.run import run_suite
+from bmigym.bench.suites.suite import Suite
 
 SEED = 4711  # No default was tuned on these subjects.
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bmigym.agents.policy import Policy, PolicyDecoder, is_sb3_model
-from bmigym.bench.session import Session
+from bmigym.bench.training.session import Session
 from bmigym.core.arrays import Array
 from bmigym.decoders.base import Decoder, Steppable
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from bmigym.bench.calibration import calibrate
 from bmigym.bench.evaluation import Result, evaluate
-from bmigym.bench.protocols import label
+from bmigym.bench.training.calibration import calibrate
+from bmigym.bench.training.protocols import label
 from bmigym.sim.subject import Subject
 
 PAPER_PROTOCOLS = ("kf", "rekf", "refit", "fit")

@@ -9,9 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 from bmigym.agents.decoder import DecoderAgent, OracleAgent
-from bmigym.bench.calibration import calibrate, tune_decoder
-from bmigym.bench.protocols import PROTOCOLS, label
-from bmigym.bench.session import Session
+from bmigym.bench.training.calibration import calibrate, tune_decoder
+from bmigym.bench.training.protocols import PROTOCOLS, label
+from bmigym.bench.training.session import Session
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_count
 from bmigym.decoders.base import Steppable
@@ -132,7 +132,7 @@ def make_agent(
     if system == "cursor" and known in PROTOCOLS:
         title, decoder = label(known), calibrate(known, world.subject, seed, task=world.task)
     else:
-        from bmigym.bench.entrants import Entrant
+        from bmigym.bench.suites.entrants import Entrant
 
         entrant = Entrant(name)
         found: Any = entrant.find() if system == "cursor" or ":" in name else None

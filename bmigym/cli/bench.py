@@ -62,12 +62,12 @@ def bench(
     """
     import dataclasses
 
-    from bmigym.bench import report_tables as tables
-    from bmigym.bench.entrants import Entrant
-    from bmigym.bench.report_pages import update_markdown
-    from bmigym.bench.suite import check_distinct
-    from bmigym.bench.suite_file import load_suite, suite_path
-    from bmigym.bench.suite_run import run_suite
+    from bmigym.bench.suites import tables
+    from bmigym.bench.suites.entrants import Entrant
+    from bmigym.bench.suites.files import load_suite, suite_path
+    from bmigym.bench.suites.pages import update_markdown
+    from bmigym.bench.suites.run import run_suite
+    from bmigym.bench.suites.suite import check_distinct
     from bmigym.sim.subject import Subject
 
     names = suite or ["quick"]

@@ -20,7 +20,7 @@ def decoders(
     """Our decoder against ReFIT and Wiener, and recovery from a real perturbation."""
     from importlib.util import find_spec
 
-    from bmigym.bench import decoder_results as results
+    from bmigym.bench.papers import decoders as results
     from bmigym.data.tables import write_table
     from bmigym.sim.subject import Subject
 

@@ -85,7 +85,7 @@ def wrist_eeg(
     out: Out = Path("results"),
 ) -> None:
     """Tian et al. (2018): NARMAX models of the EEG that wrist perturbations evoke."""
-    from bmigym.bench import wrist
+    from bmigym.bench.papers import wrist
     from bmigym.data.tables import write_table
     from bmigym.sysid import InputOutput, load_wrist_eeg
     from bmigym.viz.figures import save_figure

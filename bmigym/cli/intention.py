@@ -24,9 +24,9 @@ def intention(
     """Fan et al. 2014, a real closed-loop experiment, and known closed-loop effects."""
     from joblib import parallel_config
 
-    from bmigym.bench import degenhart, known_effects
-    from bmigym.bench import intention_tables as paper
-    from bmigym.bench.intention_example import example_analyses
+    from bmigym.bench.papers import degenhart, known_effects
+    from bmigym.bench.papers import intention_tables as paper
+    from bmigym.bench.papers.intention_example import example_analyses
     from bmigym.data.tables import write_table
     from bmigym.viz.figures import save_figure
     from bmigym.viz.validation_figures import plot_paper_results, plot_sweeps

@@ -177,7 +177,7 @@ def reproduce_paper(
     out: Out = _RESULTS,
 ) -> None:
     """Alvarado et al. (2014): both figures and the errors, then the closed loop."""
-    from bmigym.bench import stimulation as paper
+    from bmigym.bench.papers import stimulation as paper
     from bmigym.data.tables import write_table
     from bmigym.viz.figures import save_figure
     from bmigym.viz.stimulation_figures import plot_comparisons, plot_wave

@@ -55,7 +55,7 @@ def train(
     out: Out = _RESULTS,
 ) -> None:
     """Train a monitor. Run it again to resume after an interruption, or to add samples."""
-    from bmigym.bench.strain import relative_error
+    from bmigym.bench.papers.strain import relative_error
     from bmigym.biomech import StrainMonitor, StrainSimulator, write_fields
     from bmigym.biomech.monitor import draw_displacements
     from bmigym.viz.figures import save_figure
@@ -207,7 +207,7 @@ def reproduce_strain(
     out: Out = Path("results/reproduce-strain"),
 ) -> None:
     """He et al.: a strain monitor under noise. Their size is --elements 300000 --order 1."""
-    from bmigym.bench import strain as experiments
+    from bmigym.bench.papers import strain as experiments
     from bmigym.biomech import StrainSimulator
     from bmigym.data.tables import write_table
     from bmigym.viz.figures import save_figure

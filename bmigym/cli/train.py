@@ -86,8 +86,8 @@ def _cursor_scores(policy: "Policy", world: "CursorWorld") -> "pd.DataFrame":
     import pandas as pd
 
     from bmigym.agents.policy import PolicyDecoder
-    from bmigym.bench.chance import Yoked
     from bmigym.bench.evaluation import evaluate
+    from bmigym.bench.suites.chance import Yoked
 
     decoder = PolicyDecoder(policy)
     options: dict[str, Any] = {"runs": _TEST_EPISODES, "record": False, "task": world.task}

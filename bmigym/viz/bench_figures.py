@@ -19,7 +19,7 @@ def scores_figure(
 ) -> Figure:
     """Closed-loop score, its paired change, offline R² and latency, with a row a decoder.
 
-    `tunings` is what `bmigym.bench.report_tables.ranked` gives, and `each_subject` the scores by
+    `tunings` is what `bmigym.bench.suites.tables.ranked` gives, and `each_subject` the scores by
     tuning, decoder and subject.
     """
     first = next(iter(tunings.values()))

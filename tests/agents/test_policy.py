@@ -8,9 +8,9 @@ from bmigym.agents import DecoderAgent
 from bmigym.agents.policy import Policy, PolicyAgent, PolicyDecoder, load_decoder
 from bmigym.agents.training import TrainingCheckpoint, train_policy
 from bmigym.bench import evaluate
-from bmigym.bench.chance import Sweep, Yoked
-from bmigym.bench.suite import Suite
-from bmigym.bench.suite_run import run_suite
+from bmigym.bench.suites.chance import Sweep, Yoked
+from bmigym.bench.suites.run import run_suite
+from bmigym.bench.suites.suite import Suite
 from bmigym.envs.history import History
 
 sb3 = pytest.importorskip("stable_baselines3")

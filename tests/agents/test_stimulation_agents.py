@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from bmigym.agents.stimulation import FixedSettingAgent, InverseModelAgent
-from bmigym.bench.stimulation import compare_stimulation_agents
+from bmigym.bench.papers.stimulation import compare_stimulation_agents
 from bmigym.stim import Lead
 
 ID = "bmigym/DeepBrainStimulation-v0"

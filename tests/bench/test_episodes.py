@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from bmigym import Subject
-from bmigym.bench.calibration import calibrate
 from bmigym.bench.episodes import run_episodes
 from bmigym.bench.evaluation import evaluate
 from bmigym.bench.lineup import environment_id, make_agent, make_environment
+from bmigym.bench.training.calibration import calibrate
 from bmigym.viz.replay import Replay
 
 

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from bmigym import Subject
-from bmigym.bench import calibrate, degenhart, evaluate, known_effects, tune_decoder
-from bmigym.bench.intention_paper import one_stage
-from bmigym.bench.intention_tables import measure_subject
+from bmigym.bench import calibrate, evaluate, tune_decoder
+from bmigym.bench.papers import degenhart, known_effects
+from bmigym.bench.papers.intention import one_stage
+from bmigym.bench.papers.intention_tables import measure_subject
 from bmigym.decoders import retune
 
 SEEDS = range(30_000, 30_008)

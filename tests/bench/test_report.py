@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from bmigym import Subject
-from bmigym.bench.entrants import Entrant
-from bmigym.bench.report import Report
-from bmigym.bench.report_pages import update_markdown
-from bmigym.bench.report_tables import leaderboard
-from bmigym.bench.suite import Condition, Suite
+from bmigym.bench.suites.entrants import Entrant
+from bmigym.bench.suites.pages import update_markdown
+from bmigym.bench.suites.report import Report
+from bmigym.bench.suites.suite import Condition, Suite
+from bmigym.bench.suites.tables import leaderboard
 
 HOSTILE = "=1+1 <script>$\\x$|"
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from bmigym import Subject
-from bmigym.bench.protocols import PROTOCOLS
-from bmigym.bench.suite_file import BUILT_IN, load_suite
-from bmigym.bench.suite_run import run_suite
+from bmigym.bench.suites.files import BUILT_IN, load_suite
+from bmigym.bench.suites.run import run_suite
+from bmigym.bench.training.protocols import PROTOCOLS
 from bmigym.biomech import Implant
 from bmigym.sim import BaselineDrift, CenterOut, Change, GridSelection
 
@@ -70,7 +70,9 @@ def test_every_part_of_a_file_is_read(tmp_path):
 
 
 def test_a_change_can_have_tables_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.setattr("bmigym.bench.suite.Suite._check", lambda *_: None)  # It trains a monitor.
+    monkeypatch.setattr(
+        "bmigym.bench.suites.suite.Suite._check", lambda *_: None
+    )  # It trains a monitor.
     change = '{ class = "StrainDamage", implant = { brain_modulus = 5e3 }, activity = 1 }'
     suite = suite_from(tmp_path, f'{SMALLEST}[[conditions]]\nname = "a"\nchanges = [{change}]')
     assert suite.conditions[0].changes[0].implant == Implant(brain_modulus=5e3)

@@ -11,11 +11,11 @@ from sklearn.metrics import r2_score
 
 from bmigym import Subject
 from bmigym.bench import calibrate, evaluate
-from bmigym.bench.entrants import Entrant
-from bmigym.bench.fingerprints import code_digest
-from bmigym.bench.report import TIMINGS
-from bmigym.bench.suite import Condition, Suite
-from bmigym.bench.suite_run import run_suite
+from bmigym.bench.suites.entrants import Entrant
+from bmigym.bench.suites.fingerprints import code_digest
+from bmigym.bench.suites.report import TIMINGS
+from bmigym.bench.suites.run import run_suite
+from bmigym.bench.suites.suite import Condition, Suite
 from bmigym.sim import BaselineDrift
 
 SUITE = Suite(
@@ -158,7 +158,7 @@ def test_a_killed_run_resumes_with_nothing_lost_or_repeated(user_module, tmp_pat
         "[[subjects]]\ncount = 4\nchannels = 16"
     )
     monkeypatch.setenv("KILL_AT_FIT", "3")
-    script = f"from bmigym.bench.suite_run import run_suite as r; r('s.toml', {source!r}, out='a')"
+    script = f"from bmigym.bench.suites.run import run_suite as r; r('s.toml', {source!r}, out='a')"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -9
     monkeypatch.delenv("KILL_AT_FIT")
     resumed = run_suite("s.toml", source, out="a")
@@ -168,7 +168,7 @@ def test_a_killed_run_resumes_with_nothing_lost_or_repeated(user_module, tmp_pat
 
 
 def test_other_settings_are_refused_and_changed_code_runs_again(user_module, tmp_path, monkeypatch):
-    monkeypatch.setattr("bmigym.bench.report.Report.save", lambda *_: None)
+    monkeypatch.setattr("bmigym.bench.suites.report.Report.save", lambda *_: None)
     source, log = user_module
     first = run_suite(SUITE, source, out="a")
     longer = dataclasses.replace(SUITE, trials=9)
@@ -207,7 +207,7 @@ def test_a_module_that_is_imported_late_counts_as_the_decoders_code(tmp_path, mo
 
 
 def test_new_weights_in_a_file_are_not_mistaken_for_the_old(tmp_path, monkeypatch):
-    monkeypatch.setattr("bmigym.bench.report.Report.save", lambda *_: None)
+    monkeypatch.setattr("bmigym.bench.suites.report.Report.save", lambda *_: None)
 
     class Pretrained:
         def __init__(self, channels):
@@ -224,7 +224,7 @@ def test_new_weights_in_a_file_are_not_mistaken_for_the_old(tmp_path, monkeypatc
 
 
 def test_settings_from_outside_the_code_are_not_mistaken_either(tmp_path, monkeypatch):
-    monkeypatch.setattr("bmigym.bench.report.Report.save", lambda *_: None)
+    monkeypatch.setattr("bmigym.bench.suites.report.Report.save", lambda *_: None)
     results = [
         run_suite(SUITE, {"ridge": lambda alpha=alpha: Ridge(alpha)}, out=tmp_path).cells.iloc[-1]
         for alpha in (1, 1e6, 1)

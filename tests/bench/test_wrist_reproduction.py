@@ -1,6 +1,6 @@
 import pytest
 
-from bmigym.bench.wrist import reproduce_wrist_eeg, response_profile, synthetic_recordings
+from bmigym.bench.papers.wrist import reproduce_wrist_eeg, response_profile, synthetic_recordings
 from bmigym.sysid import load_wrist_eeg, make_identifier, score
 
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
-from bmigym.bench.strain import CONDITIONS, relative_error, score_monitor
+from bmigym.bench.papers.strain import CONDITIONS, relative_error, score_monitor
 from bmigym.biomech import (
     OutOfRangeWarning,
     StrainMonitor,

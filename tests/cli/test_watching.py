@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bmigym import Recording, Subject
-from bmigym.bench.calibration import calibrate
+from bmigym.bench.training.calibration import calibrate
 from bmigym.cli import main
 from bmigym.viz.replay import Replay
 

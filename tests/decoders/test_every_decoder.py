@@ -8,7 +8,7 @@ import pytest
 
 from bmigym import Subject
 from bmigym.bench import Session, evaluate
-from bmigym.bench.protocols import PROTOCOLS
+from bmigym.bench.training.protocols import PROTOCOLS
 from bmigym.decoders import Decoder, make_decoder
 from bmigym.decoders.registry import DECODERS
 from bmigym.sim.tasks import CenterOut

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bmigym import Subject
 from bmigym.bench import calibrate, evaluate
-from bmigym.bench import decoder_results as results
+from bmigym.bench.papers import decoders as results
 from bmigym.decoders.evidence import describe
 from bmigym.decoders.gates import gradients
 

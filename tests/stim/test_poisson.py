@@ -9,8 +9,8 @@ from scipy.interpolate import RegularGridInterpolator
 from scipy.stats import multivariate_normal
 from skfem.models.poisson import laplace, mass
 
-from bmigym.bench.stimulation import contact_source, dipole_source
-from bmigym.bench.stimulation_references import finite_element_potential
+from bmigym.bench.papers.stimulation import contact_source, dipole_source
+from bmigym.bench.papers.stimulation_references import finite_element_potential
 from bmigym.stim import PoissonLFM
 
 

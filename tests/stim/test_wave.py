@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from bmigym.bench.stimulation import contact_source, wave_course, wave_shape
-from bmigym.bench.stimulation_references import leapfrog_potential
+from bmigym.bench.papers.stimulation import contact_source, wave_course, wave_shape
+from bmigym.bench.papers.stimulation_references import leapfrog_potential
 from bmigym.stim import PoissonLFM, WaveLFM
 
 TIMES = np.linspace(0, 1, 21)

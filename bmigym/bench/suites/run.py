@@ -16,13 +16,13 @@ import joblib
 import numpy as np
 
 from bmigym.bench.adapters import can_decode
-from bmigym.bench.entrants import Entrant
-from bmigym.bench.fingerprints import code_digest, digest, package_digest, state_digest
-from bmigym.bench.report import Report
-from bmigym.bench.suite import Suite
-from bmigym.bench.suite_file import load_suite
-from bmigym.bench.suite_jobs import Job, Row, repeatable
-from bmigym.bench.suite_store import JobStore
+from bmigym.bench.suites.entrants import Entrant
+from bmigym.bench.suites.files import load_suite
+from bmigym.bench.suites.fingerprints import code_digest, digest, package_digest, state_digest
+from bmigym.bench.suites.jobs import Job, Row, repeatable
+from bmigym.bench.suites.report import Report
+from bmigym.bench.suites.store import JobStore
+from bmigym.bench.suites.suite import Suite
 from bmigym.core.checks import check_count, import_extra
 from bmigym.core.files import PathLike
 from bmigym.core.progress import track
@@ -50,7 +50,7 @@ def run_suite(
     Parameters
     ----------
     suite : a `Suite`, a built-in one's name or a TOML file.
-    decoders : more decoders, as a list or by name; see `bmigym.bench.entrants.Entrant`.
+    decoders : more decoders, as a list or by name; see `bmigym.bench.suites.entrants.Entrant`.
     only : leave out the suite's own decoders, but for its reference.
     out : a folder for the CSV files and the HTML report. Work that is already there is not done
         again, unless `restart` discards it.

@@ -19,12 +19,12 @@ from threadpoolctl import threadpool_limits
 
 import bmigym
 from bmigym.analysis.metrics import r_squared, summarise
-from bmigym.bench.calibration import tune_decoder
-from bmigym.bench.entrants import Entrant
 from bmigym.bench.evaluation import evaluate
-from bmigym.bench.fingerprints import package_digest
-from bmigym.bench.session import Session
-from bmigym.bench.suite import Condition, cell_seeds
+from bmigym.bench.suites.entrants import Entrant
+from bmigym.bench.suites.fingerprints import package_digest
+from bmigym.bench.suites.suite import Condition, cell_seeds
+from bmigym.bench.training.calibration import tune_decoder
+from bmigym.bench.training.session import Session
 from bmigym.core.arrays import Array
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Decoder, Steppable, as_action

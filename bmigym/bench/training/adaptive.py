@@ -1,6 +1,6 @@
 """Protocols in which a Kalman filter adapts in closed loop while assistance fades."""
 
-from bmigym.bench.session import Session
+from bmigym.bench.training.session import Session
 from bmigym.core.checks import check_count, check_number
 from bmigym.decoders.adaptation import Adapter, RecursiveMaximumLikelihood, SmoothBatch
 from bmigym.decoders.intention import estimate_intention

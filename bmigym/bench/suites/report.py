@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bmigym.analysis.intervals import mean_interval, paired_change
-from bmigym.bench.suite import Suite
+from bmigym.bench.suites.suite import Suite
 from bmigym.core.files import PathLike, atomic_path
 from bmigym.data.tables import write_table
 
@@ -51,7 +51,7 @@ class Report:
         return cls(suite, cells.assign(**constants, error=cells["error"].astype("string")))
 
     def __repr__(self) -> str:
-        from bmigym.bench.report_tables import leaderboard
+        from bmigym.bench.suites.tables import leaderboard
 
         return leaderboard(self).to_string(index=False)
 
@@ -106,7 +106,7 @@ class Report:
 
     def save(self, folder: PathLike) -> None:
         """Write `results.csv`, `summary.csv` and `report.html`."""
-        from bmigym.bench.report_pages import html_report
+        from bmigym.bench.suites.pages import html_report
 
         write_table(self.cells, Path(folder) / "results.csv")
         write_table(self.summary, Path(folder) / "summary.csv")

@@ -9,8 +9,8 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bmigym.bench import report_tables as tables
-from bmigym.bench.report import HEADLINE, Report
+from bmigym.bench.suites import tables
+from bmigym.bench.suites.report import HEADLINE, Report
 from bmigym.core.files import PathLike, atomic_path
 from bmigym.viz.bench_figures import conditions_figure, scores_figure
 

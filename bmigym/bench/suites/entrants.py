@@ -13,8 +13,8 @@ from typing import Any
 
 from bmigym.agents.policy import Policy, is_sb3_model, load_decoder
 from bmigym.bench.adapters import can_decode, prepare
-from bmigym.bench.protocols import PROTOCOLS, label
-from bmigym.bench.session import Session
+from bmigym.bench.training.protocols import PROTOCOLS, label
+from bmigym.bench.training.session import Session
 from bmigym.decoders.base import Steppable
 
 ENTRY_POINTS = "bmigym.decoders"

@@ -9,8 +9,8 @@ from bmigym.analysis.information import tuning_ratios
 from bmigym.analysis.shifts import direction_shifts
 from bmigym.analysis.tuning import fit_tuning
 from bmigym.bench.evaluation import Result, evaluate
-from bmigym.bench.protocols import fit_training_set
-from bmigym.bench.session import Session
+from bmigym.bench.training.protocols import fit_training_set
+from bmigym.bench.training.session import Session
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Decoder
 from bmigym.decoders.intention import estimate_intention

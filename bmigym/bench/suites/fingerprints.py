@@ -16,7 +16,15 @@ import numpy as np
 import bmigym
 
 _PACKAGE = Path(bmigym.__file__).parent
-_SCORING_CODE = ("core/*.py", "decoders/*.py", "sim/*.py", "bench/*.py", "analysis/metrics.py")
+_SCORING_CODE = (
+    "core/*.py",
+    "decoders/*.py",
+    "sim/*.py",
+    "bench/*.py",
+    "bench/training/*.py",
+    "bench/suites/*.py",
+    "analysis/metrics.py",
+)
 _DEEPEST = 32
 
 

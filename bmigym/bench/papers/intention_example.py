@@ -9,9 +9,9 @@ from bmigym.analysis.metrics import r_squared
 from bmigym.analysis.profiles import distance_profile
 from bmigym.analysis.shifts import shift_variance_test
 from bmigym.analysis.tuning import tuning_curves
-from bmigym.bench import intention_paper as paper
 from bmigym.bench.evaluation import evaluate
-from bmigym.bench.protocols import label
+from bmigym.bench.papers import intention as paper
+from bmigym.bench.training.protocols import label
 from bmigym.core.arrays import Array
 from bmigym.decoders.kalman import KalmanDecoder
 from bmigym.sim.subject import Subject

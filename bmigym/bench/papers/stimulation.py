@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bmigym.agents.stimulation import FixedSettingAgent, InverseModelAgent
-from bmigym.bench.stimulation_references import finite_element_potential, leapfrog_potential
+from bmigym.bench.papers.stimulation_references import finite_element_potential, leapfrog_potential
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_count
 from bmigym.stim import PoissonLFM, Posterior, WaveLFM

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from bmigym.analysis.intervals import mean_interval
-from bmigym.bench.calibration import calibrate, tune_decoder
 from bmigym.bench.evaluation import evaluate
-from bmigym.bench.intention_paper import TEST_TRIALS, one_stage, two_stage
-from bmigym.bench.intention_tables import for_each, interval_text, subject_seeds
+from bmigym.bench.papers.intention import TEST_TRIALS, one_stage, two_stage
+from bmigym.bench.papers.intention_tables import for_each, interval_text, subject_seeds
+from bmigym.bench.training.calibration import calibrate, tune_decoder
 from bmigym.decoders.base import Decoder
 from bmigym.decoders.tuned import retune
 from bmigym.sim.subject import Subject

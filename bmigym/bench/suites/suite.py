@@ -10,8 +10,8 @@ from typing import Any, Self
 import joblib
 import numpy as np
 
-from bmigym.bench.entrants import Entrant, as_entrants
 from bmigym.bench.evaluation import MAX_RUNS, MAX_TOTAL_TRIALS
+from bmigym.bench.suites.entrants import Entrant, as_entrants
 from bmigym.core.checks import check_choice, check_count
 from bmigym.sim.changes import Change
 from bmigym.sim.loop import Loop
@@ -58,7 +58,7 @@ class Suite:
 
     Attributes
     ----------
-    decoders : what `bmigym.bench.entrants.as_entrants` takes.
+    decoders : what `bmigym.bench.suites.entrants.as_entrants` takes.
     reference : the decoder that the others are compared with; by default the first.
     training_trials : trials a stage of calibration. A decoder may spend two stages.
     open_loop : "hand", or "observe" for a user who cannot move.

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import bmigym.sim
-from bmigym.bench.entrants import Entrant
-from bmigym.bench.suite import MAX_SUBJECTS, Condition, Suite, check_distinct
+from bmigym.bench.suites.entrants import Entrant
+from bmigym.bench.suites.suite import MAX_SUBJECTS, Condition, Suite, check_distinct
 from bmigym.core.checks import check_choice, check_count
 from bmigym.core.files import PathLike
 from bmigym.data.store import Storable
@@ -22,7 +22,7 @@ from bmigym.sim.subject import Subject
 from bmigym.sim.tasks import Task, make_task
 from bmigym.sim.user import User
 
-BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("suites").glob("*.toml"))}
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 MAX_BYTES = 2**24
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from bmigym.analysis.intervals import mean_interval
-from bmigym.bench import intention_paper as paper
+from bmigym.bench.papers import intention as paper
 from bmigym.core.progress import track
 from bmigym.sim.subject import Subject
 

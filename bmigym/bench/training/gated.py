@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bmigym.bench.session import Session
+from bmigym.bench.training.session import Session
 from bmigym.core.checks import check_number
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Decoder

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bmigym.analysis.metrics import r_squared, summarise
-from bmigym.bench.calibration import GAINS, calibrate, tune_decoder
-from bmigym.bench.degenhart import TASK, DegenhartExperiment, load_degenhart
 from bmigym.bench.evaluation import evaluate
-from bmigym.bench.protocols import label
+from bmigym.bench.papers.degenhart import TASK, DegenhartExperiment, load_degenhart
+from bmigym.bench.training.calibration import GAINS, calibrate, tune_decoder
+from bmigym.bench.training.protocols import label
 from bmigym.core.progress import track
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Decoder

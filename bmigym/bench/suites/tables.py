@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from bmigym.analysis.intervals import MIN_SUBJECTS
-from bmigym.bench.report import HEADLINE, Report
+from bmigym.bench.suites.report import HEADLINE, Report
 
 
 def ranked(report: Report, condition: str | None = None) -> dict[str, pd.DataFrame]:

@@ -5,8 +5,8 @@ import inspect
 from typing import Any
 
 from bmigym.bench.evaluation import evaluate
-from bmigym.bench.protocols import PROTOCOLS
-from bmigym.bench.session import Session
+from bmigym.bench.training.protocols import PROTOCOLS
+from bmigym.bench.training.session import Session
 from bmigym.core.checks import check_choice, check_count
 from bmigym.decoders.base import Decoder, Steppable
 from bmigym.decoders.linear import LinearDecoder
@@ -35,7 +35,7 @@ def calibrate(
 
     Parameters
     ----------
-    name : one of `bmigym.bench.protocols.PROTOCOLS`, such as "kf", "rekf", "refit" or "fit".
+    name : a protocol, such as "kf", "rekf", "refit" or "fit"; docs/decoders.md lists them all.
     tune : also pick gain and smoothing in closed loop, on calibration seeds.
     position_feedback : for Kalman filters; by default on for "refit" and "fit" only.
     training_trials : trials a stage.

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bmigym.bench.adaptive_protocols import rml, smoothbatch, wants_feedback
-from bmigym.bench.gated_protocol import best
-from bmigym.bench.session import Session
+from bmigym.bench.training.adaptive import rml, smoothbatch, wants_feedback
+from bmigym.bench.training.gated import best
+from bmigym.bench.training.session import Session
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Decoder
 from bmigym.decoders.bias import BiasCorrection

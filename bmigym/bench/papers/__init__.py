@@ -1,0 +1,1 @@
+"""Published results, reproduced, and the figures that the manual quotes."""

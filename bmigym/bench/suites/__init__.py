@@ -1,0 +1,1 @@
+"""Benchmark suites: what they ask, how they run, and their reports."""

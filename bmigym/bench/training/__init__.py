@@ -1,0 +1,1 @@
+"""How each decoder is calibrated on a subject."""

@@ -22,7 +22,9 @@ MAX_FRAMES = 500_000
 _USUAL_FPS = {".gif": 20, ".mp4": 30, ".png": 1}
 _LAST_FRAME_SECONDS = 1.0  # The end stays in view, so that a looping GIF's result can be read.
 _PALETTE_FRAMES, _PALETTE_COLOURS = 24, 128
-_H264 = "-c:v libx264 -preset veryfast -crf 18 -pix_fmt yuv420p -movflags +faststart"
+# Little moves from frame to frame, so a search for motion gains little. Entropy coding does.
+_H264 = "-c:v libx264 -preset ultrafast -coder cabac -qp 20 -pix_fmt yuv420p -movflags +faststart"
+_PIPE = 2**18  # Bytes. With the usual 64 KiB, drawing and encoding wait for each other.
 _BT709 = "-vf scale=out_color_matrix=bt709 -colorspace bt709"
 
 
@@ -83,7 +85,7 @@ def _ffmpeg(arguments: list[str], output: Path, frames: Iterable[pygame.Surface]
         # If ffmpeg stops early, its log says why.
         with (
             suppress(BrokenPipeError),
-            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as process,
+            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log, pipesize=_PIPE) as process,
         ):
             assert process.stdin
             for surface in frames:

@@ -1,17 +1,20 @@
 """Whole processes: imports, cold and warm starts, commands, cores and memory."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import psutil
 from joblib import Parallel, delayed
 
+import bmigym
 from benchmarks.harness import Row, Timing, measure
 from benchmarks.peers import NEUROSIM
 from bmigym import Subject
@@ -21,15 +24,17 @@ _FIRST_STEP = (
     "import gymnasium as gym; env = gym.make({!r}); env.reset(seed=0);"
     "env.step(env.action_space.sample())"
 )
+_FLOOR = "importing Gymnasium and Numba alone"
 
 
 def process(*arguments: str, cache: str | None = None) -> Timing:
     """Python with these arguments, in an empty folder. With an empty `cache` it runs just once."""
+    cold = cache is not None and not any(Path(cache).iterdir())
     environment = os.environ | ({"BMIGYM_CACHE_DIR": cache} if cache else {})
     with tempfile.TemporaryDirectory() as folder:
         options = {"cwd": folder, "env": environment, "check": True, "capture_output": True}
         run = partial(subprocess.run, [sys.executable, *arguments], **options)
-        return measure(run, memory=False, once=cache is not None)
+        return measure(run, memory=False, once=cold)
 
 
 def limit(seconds: float) -> tuple[Timing, str, float]:
@@ -37,6 +42,7 @@ def limit(seconds: float) -> tuple[Timing, str, float]:
 
 
 def start_rows() -> Iterator[Row]:
+    compileall.compile_dir(bmigym.__path__[0], quiet=1)  # As pip has done for the peer.
     peer = process("-c", "import neurosim")
     yield Row("`import bmigym`", "", process("-c", "import bmigym"), peer, "neurosim")
     yield Row("`bmigym --help`", "", process("-m", "bmigym", "--help"), *limit(0.6))
@@ -49,6 +55,8 @@ def start_rows() -> Iterator[Row]:
         if name == "CenterOut":
             peer = process("-c", _FIRST_STEP.format(NEUROSIM))
             yield Row(f"{name}, start to first step", "warm cache", warm, peer, "neurosim", 2)
+            floor = process("-c", "import gymnasium, numba")
+            yield Row(f"{name}, start to first step", "warm cache", warm, floor, _FLOOR)
     with tempfile.TemporaryDirectory() as cache:
         for size in ("cold cache", "warm cache"):
             yield Row("`bmigym demo`", size, process("-m", "bmigym", "demo", cache=cache))

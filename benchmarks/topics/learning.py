@@ -62,11 +62,15 @@ def adapter_rows() -> Iterator[Row]:
         yield Row("`SB3VecEnv`, a step", size, ours, peer, name, target)
         ours = stepping(make_sb3_env(ENV, envs, COUNT_HISTORY, subject=subject, trials=5), 500)
         yield Row("`SB3VecEnv` with a history, a step", size, ours, peer, name, 2)
+    endless = partial(gym.make, ENV, subject=Subject.synthetic(96, SEED), trials=10**5)
     for frames in (4, 40):
         ours = stepping(WithHistory(Idle(), frames), 5000)
         peer = stepping(gym.wrappers.FrameStackObservation(Idle(), frames), 5000)
         name = "Gymnasium's frame stack"
         yield Row("`WithHistory` alone, a step", f"{frames} frames", ours, peer, name, 2)
+        ours = stepping(WithHistory(endless(), frames), 5000)
+        peer = stepping(gym.wrappers.FrameStackObservation(endless(), frames), 5000)
+        yield Row("`WithHistory` and CenterOut, a step", f"{frames} frames", ours, peer, name, 2)
 
 
 def policy_rows() -> Iterator[Row]:

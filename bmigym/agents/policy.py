@@ -14,7 +14,9 @@ from bmigym.core.files import PathLike
 from bmigym.data.recording import Recording
 from bmigym.data.store import Storable
 from bmigym.decoders.base import Decoder
+from bmigym.envs.cursor import CursorWorld
 from bmigym.envs.history import History, Memory
+from bmigym.envs.lookup import world_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Policy(Storable):
             if history is None and env.has_attr("history"):
                 history = env.get_attr("history")[0]
             if env.has_attr("world"):
-                step_seconds, max_speed = _units(env.get_attr("world")[0], max_speed)
+                step_seconds, max_speed = _units(env, max_speed)
         history = history or History()
         size, spare = divmod(math.prod(model.observation_space.shape), history.slots)
         if spare:
@@ -86,9 +88,10 @@ def is_sb3_model(candidate: Any) -> bool:
     return has == [True, True, False]
 
 
-def _units(world: Any, max_speed: float) -> tuple[float, float]:
-    """A world's seconds a step, and its cursor's top speed; without a cursor, the one given."""
-    return world.step_seconds, getattr(getattr(world, "task", None), "max_speed", max_speed)
+def _units(env: Any, max_speed: float) -> tuple[float, float]:
+    """Seconds a step in `env`, and its cursor's top speed; without a cursor, the one given."""
+    world = world_of(env)
+    return world.step_seconds, world.task.max_speed if isinstance(world, CursorWorld) else max_speed
 
 
 def _normalisation(model: Any) -> tuple[Array, Array, float]:
@@ -113,16 +116,24 @@ class _Run:
 
     def __init__(self, policy: Policy, batch: int) -> None:
         self.policy = policy
-        self.memory = Memory(policy.history, batch, policy.size, policy.step_seconds)
+        self.memory = Memory(policy.history, batch, (policy.size,), policy.step_seconds)
         self.state, self.first = None, np.ones(batch, bool)
 
     def restart(self, mask: Array) -> None:
-        self.memory.forget(mask)
         self.first = self.first | mask
 
     def act(self, observations: Array) -> Array:
-        policy, seen = self.policy, self.memory.push(observations)
-        seen -= policy.mean
+        policy, memory = self.policy, self.memory
+        if observations.shape != memory.newest.shape:
+            raise ValueError(
+                f"The observations have shape {observations.shape}, but this policy needs "
+                f"{memory.newest.shape}."
+            )
+        memory.newest[:] = observations
+        memory.push()
+        if np.count_nonzero(self.first):
+            memory.start(self.first)
+        seen = memory.slots - policy.mean
         seen *= policy.scale
         np.minimum(np.maximum(seen, -policy.clip, out=seen), policy.clip, out=seen)
         actions, self.state = policy.network.predict(
@@ -142,7 +153,7 @@ class PolicyAgent:
                 f"The policy takes {policy.size} values a step, but the environment gives "
                 f"{math.prod(space.shape)}. Use the one it learned in, without a history wrapper."
             )
-        step_seconds, max_speed = _units(env.unwrapped.world, policy.max_speed)
+        step_seconds, max_speed = _units(env, policy.max_speed)
         if not math.isclose(step_seconds, policy.step_seconds, rel_tol=1e-4):
             raise ValueError(
                 f"The policy learned with steps of {policy.step_seconds:g} s, but here they are "
@@ -155,7 +166,8 @@ class PolicyAgent:
     def act(self, observation: Array, info: dict[str, Any]) -> Array:
         """The action for one observation, or for a batch of them."""
         self._run.restart(np.atleast_1d(info["first"]))
-        actions = self._scale * self._run.act(observation[None] if self._single else observation)
+        rows = observation.reshape(1 if self._single else len(observation), -1)
+        actions = self._scale * self._run.act(rows)
         return actions[0] if self._single else actions
 
 

@@ -19,6 +19,7 @@ from bmigym.data.store import Storable
 from bmigym.data.tables import write_table
 from bmigym.envs.cursor import CursorWorld
 from bmigym.envs.history import History
+from bmigym.envs.lookup import world_of
 
 MAX_STEPS = 10**11
 _LEGS = 40  # Each ends in a checkpoint.
@@ -109,8 +110,7 @@ def train_policy(
     check_count("steps", steps, 1, MAX_STEPS)
     check_count("seed", seed, 0, 2**31)
     settings |= env_settings or {}
-    world = getattr(gym.make_vec(env_id, 1, **settings).unwrapped, "world", None)
-    if isinstance(world, CursorWorld):
+    if isinstance(world_of(gym.make_vec(env_id, 1, **settings)), CursorWorld):
         history, settings = history or COUNT_HISTORY, recipe.cursor | settings
     history = history or History()
     options = recipe.settings | (hyperparameters or {})

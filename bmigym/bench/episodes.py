@@ -11,12 +11,13 @@ from bmigym.bench.lineup import Agent
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_count
 from bmigym.core.progress import track
-from bmigym.envs.rendering import Tape
+from bmigym.envs.cursor import CursorWorld
+from bmigym.envs.lookup import world_of
 from bmigym.envs.scene_data import system_of
+from bmigym.envs.tape import Tape
 from bmigym.viz.episodes import Episodes
 
 MAX_EPISODES = 1_000_000
-_ONLY_ROW = np.zeros(1, dtype=np.int64)
 # Entries of an episode's last `info` that score it.
 _FINAL_SCORES = {"micromotion": ("dose",), "stimulation": ("coverage", "spill")}
 
@@ -49,12 +50,12 @@ def run_episodes(
     check_count("seed", seed, 0)
     if not isinstance(env, gym.Env):
         raise TypeError("run_episodes takes a single environment, from gym.make.")
-    world, label = env.get_wrapper_attr("world"), label or type(agent).__name__
+    world, label = world_of(env), label or type(agent).__name__
     tape, system, rows = Tape(world) if record else None, system_of(world), []
     for episode_seed in track(range(seed, seed + episodes), label, episodes, show=progress):
         observation, info = env.reset(seed=episode_seed)
         if tape:
-            tape.note(False, _ONLY_ROW, **dict.fromkeys(_forecast(agent, system), np.nan))
+            tape.after_reset(**dict.fromkeys(_forecast(agent, system), np.nan))
         steps, total, trials, ended = 0, 0.0, [], False
         while not ended:
             observation, reward, terminated, truncated, info = env.step(
@@ -62,11 +63,11 @@ def run_episodes(
             )
             steps, total, ended = steps + 1, total + float(reward), terminated or truncated
             if tape:
-                tape.note(True, None, **_forecast(agent, system))
-            if system == "cursor" and info["outcome"]:
+                tape.after_step(**_forecast(agent, system))
+            if isinstance(world, CursorWorld) and info["outcome"]:
                 trials.append(world.loop.trials[0].copy())
         scores = {name: info[name] for name in _FINAL_SCORES.get(system, ())}
-        if trials:
+        if isinstance(world, CursorWorld) and trials:
             scores = Result(world.task, None, np.concatenate(trials)[None]).summary()
         rows.append({"seed": episode_seed, "steps": steps, "total_reward": total} | scores)
     return Run(pd.DataFrame(rows), tape.episodes(label) if tape else None)

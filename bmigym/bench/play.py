@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import gymnasium as gym
-import numpy as np
 
 from bmigym.agents.decoder import DecoderAgent
 from bmigym.bench.lineup import Agent
@@ -12,8 +11,10 @@ from bmigym.core.arrays import Array
 from bmigym.core.checks import check_count
 from bmigym.decoders.intention import estimate_intention
 from bmigym.decoders.kalman import KalmanDecoder
-from bmigym.envs.rendering import HISTORY, Tape
-from bmigym.viz.episodes import Episodes
+from bmigym.envs.cursor import CursorWorld
+from bmigym.envs.lookup import world_of
+from bmigym.envs.tape import Tape
+from bmigym.viz.episodes import LOOK_BACK, Episodes
 from bmigym.viz.recordings import recording_of
 
 MAX_DECODERS = 8
@@ -35,7 +36,7 @@ class PlaySession:
     ) -> None:
         check_count("The number of decoders", len(agents), 1, MAX_DECODERS)
         check_count("seed", seed, 0)
-        self._env, self._world = env, env.get_wrapper_attr("world")
+        self._env, self._world = env, world_of(env, CursorWorld)
         if not self._world.loop.settings["by_person"]:
             raise ValueError('Make the environment with control="person", or it ignores the mouse.')
         self.step_seconds: float = self._world.step_seconds
@@ -46,7 +47,7 @@ class PlaySession:
         self._tape.data.fixed["decoders"] = self._labels
         self.chosen, self.ended = 0, False
         self._counts, self._info = env.reset(seed=seed)
-        self._tape.note(False, np.zeros(1, dtype=np.int64), decoder=0)
+        self._tape.after_reset(decoder=0)
         for index in reversed(range(len(agents))):  # Compiles now, and not in mid-play.
             self._take_over(index)
 
@@ -63,15 +64,13 @@ class PlaySession:
             offset = complex(*(pointer if joystick else pointer - coming))
         world.loop.states["intent"] = user.speed * offset / math.hypot(abs(offset), reach)
         self._counts, _, _, self.ended, self._info = self._env.step(self._action)
-        self._tape.note(True, decoder=self.chosen)
+        self._tape.after_step(decoder=self.chosen)
         if self._info["outcome"]:
             # A trial counts for a decoder only if that one ran all of it.
-            trial = world.loop.trials[0, 0]
-            ran = self._tape.episodes(last=int(trial["bins"])).frames
-            if (ran["decoder"] == self.chosen).all():
-                success = self._info["outcome"] > 0
-                seconds = trial["entry"] * self.step_seconds if success else world.task.time_limit
-                self._acquire_times[self.chosen].append(float(seconds))
+            frames = self._tape.episodes(last=int(world.loop.trials["bins"][0, 0]) + 1).frames
+            if (frames["decoder"][1:] == self.chosen).all():
+                before, *_, after = frames["acquire_seconds"].tolist()
+                self._acquire_times[self.chosen].append(after - before)
         self._decode(self._info)
 
     def choose(self, index: int) -> None:
@@ -100,7 +99,7 @@ class PlaySession:
 
     def recent(self) -> Episodes:
         """A copy of the frames that the scene needs."""
-        return self._tape.episodes(last=HISTORY)
+        return self._tape.episodes(last=LOOK_BACK)
 
     def episodes(self) -> Episodes:
         """All that has been played. A frame's `decoder` indexes `fixed["decoders"]`."""

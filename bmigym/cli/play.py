@@ -53,9 +53,10 @@ def play(
     """Your mouse sets the intent, the neurons fire, and a decoder moves the cursor."""
     import pandas as pd
 
-    from bmigym.bench.lineup import make_agent, make_environment, system_named
+    from bmigym.bench.lineup import make_agent
     from bmigym.bench.play import PlaySession
     from bmigym.core.checks import check_positive
+    from bmigym.envs.names import make_environment, system_named
     from bmigym.viz.replay import check_save_path
     from bmigym.viz.scenes.game import NO_DISPLAY_CURE, Game
     from bmigym.viz.scenes.window import start_display

@@ -51,9 +51,10 @@ def run(
 
     from bmigym.bench import lineup
     from bmigym.bench.episodes import run_episodes
+    from bmigym.envs.names import environment_id, make_environment, system_named
     from bmigym.viz.replay import Replay, check_export_path, check_save_path
 
-    system = lineup.system_named(env)
+    system = system_named(env)
     if list_agents:
         print("\n".join(lineup.agent_names(system)))
         return
@@ -78,7 +79,7 @@ def run(
         from bmigym.viz.scenes.window import start_display
 
         start_display(NO_DISPLAY_CURE)
-    made = lineup.make_environment(env, **lineup.settings_for(system, names) | chosen)
+    made = make_environment(env, **lineup.settings_for(system, names) | chosen)
     agents = [lineup.make_agent(name, made, seed, tune) for name in names]
 
     record, means, runs = bool(render or save or export), [], []
@@ -94,7 +95,7 @@ def run(
         )
         means.append(scores.drop(columns="seed").mean().rename(label))
         runs += [frames] if frames else []
-    title = lineup.environment_id(env) + f": means of {episodes:,} episodes" * (episodes > 1)
+    title = environment_id(env) + f": means of {episodes:,} episodes" * (episodes > 1)
     print_table(pd.concat(means, axis=1).rename_axis("score"), title)
     if save:
         Replay(tuple(runs)).save(save)

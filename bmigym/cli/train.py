@@ -53,13 +53,14 @@ def train(
     import gymnasium as gym
 
     from bmigym.agents.training import train_policy
-    from bmigym.bench.lineup import environment_id, make_environment
     from bmigym.envs.cursor import CursorWorld
     from bmigym.envs.history import History
+    from bmigym.envs.lookup import world_of
+    from bmigym.envs.names import environment_id, make_environment
 
     env_id, algorithm = environment_id(env), algorithm.lower()
     keywords = flags.environment_settings(settings, subject, channels, None)
-    world = make_environment(env, **keywords).get_wrapper_attr("world")
+    world = world_of(make_environment(env, **keywords))
     history = None
     if frames is not None or trace:
         history = History(1 if frames is None else frames, tuple(trace or ()))
@@ -76,8 +77,10 @@ def train(
         progress=True,
         env_settings=keywords,
     )
-    cursor = isinstance(world, CursorWorld)
-    scores = _cursor_scores(policy, world) if cursor else _returns(policy, env_id, keywords)
+    if isinstance(world, CursorWorld):
+        scores = _cursor_scores(policy, world)
+    else:
+        scores = _returns(policy, env_id, keywords)
     print_table(scores, f"{_TEST_EPISODES} new episodes of {env_id}")
     print(f"Wrote policy.npz, progress.csv and checkpoint.npz in {folder}.")
 

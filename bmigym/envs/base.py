@@ -77,6 +77,14 @@ class World(ABC):
         )
 
 
+def reset_mask(options: dict[str, Any] | None, copies: int) -> Array:
+    """[copies], which ones a vector environment's `reset` starts, given its `options`."""
+    mask = np.array((options or {}).get("reset_mask", np.ones(copies)), dtype=bool)
+    if mask.shape != (copies,):
+        raise ValueError(f"reset_mask has shape {mask.shape}, but needs shape {(copies,)}.")
+    return mask
+
+
 def _wrong_shape(action: Any, expected: tuple[int, ...]) -> ValueError:
     return ValueError(f"The action has shape {np.shape(action)}, but needs shape {expected}.")
 
@@ -95,20 +103,24 @@ def _nothing_to_render() -> Any:
 
 
 class WorldEnv(gym.Env[Array, Array]):
-    """One episode at a time. A subclass names its `world_type`, which gets the settings."""
+    """One episode at a time. A subclass names its `world_type`, which gets the `settings`."""
 
     world_type: ClassVar[type[World]]
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": 20}  # noqa: RUF012
 
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
         check_choice("render_mode", render_mode, [None, *RENDER_MODES])
-        self.render_mode = render_mode
-        self.world = self.world_type(1, **settings)
+        self.render_mode, self.settings = render_mode, settings
+        self.replace_world(self.world_type(1, **settings))
         self.observation_space = self.world.observation_space
         self.action_space = self.world.action_space
         self.metadata = self.metadata | {"render_fps": 1 / self.world.step_seconds}
         self._action_shape = self.world.action_space.shape
-        self._running, self._renderer = False, _renderer_for(self)
+        self._renderer = _renderer_for(self)
+
+    def replace_world(self, world: World) -> None:
+        """From the next `reset` on, run `world`, which has the same spaces and step."""
+        self.world, self._running = world, False
         self._view_first_row()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -130,10 +142,11 @@ class WorldEnv(gym.Env[Array, Array]):
         super().reset(seed=seed)
         world = self.world
         world.terminated[0] = world.truncated[0] = False
-        world.start(np.zeros(1, dtype=np.int64), np.array([draw_key(self.np_random)]))
+        rows = np.arange(1)
+        world.start(rows, np.array([draw_key(self.np_random)]))
         self._running = True
         if self._renderer:
-            self._renderer.after_reset(world, np.zeros(1, dtype=np.int64))
+            self._renderer.after_reset(world, rows)
         return self._observation.copy(), self._info()
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
@@ -180,16 +193,22 @@ class WorldVectorEnv(VectorEnv[Array, Array, Array]):
     def __init__(self, num_envs: int = 1, render_mode: str | None = None, **settings: Any) -> None:
         check_count("num_envs", num_envs, 1, MAX_ENVS)
         check_choice("render_mode", render_mode, [None, *RENDER_MODES])
-        self.num_envs, self.render_mode = num_envs, render_mode
-        self.world = self.world_type(num_envs, **settings)
+        self.num_envs, self.render_mode, self.settings = num_envs, render_mode, settings
+        self.replace_world(self.world_type(num_envs, **settings))
         self.single_observation_space = self.world.observation_space
         self.single_action_space = self.world.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.metadata = self.metadata | {"render_fps": 1 / self.world.step_seconds}
         self._generators: dict[int, np.random.Generator] = {}
-        self._ended: Array | None = None
+        self._every_row = np.ones(num_envs, dtype=bool)
         self._renderer = _renderer_for(self)
+
+    def replace_world(self, world: World) -> None:
+        """From the next `reset` on, run `world`, which has the same batch, spaces and step."""
+        self.world = world
+        self._ended: Array | None = None  # The rows to restart; None before the first reset.
+        self._info_names = [(name, f"_{name}") for name in world.info]
 
     def reset(
         self,
@@ -205,9 +224,11 @@ class WorldVectorEnv(VectorEnv[Array, Array, Array]):
         else:
             super().reset(seed=seed)
             seeds = range(seed, seed + self.num_envs)
-        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool)))
-        if len(seeds) != self.num_envs or mask.shape != (self.num_envs,):
-            raise ValueError(f"A list of seeds or a reset_mask needs {self.num_envs} entries.")
+        mask = reset_mask(options, self.num_envs)
+        if len(seeds) != self.num_envs:
+            raise ValueError(f"There are {len(seeds)} seeds, but {self.num_envs} environments.")
+        if self._ended is None and not mask.all():
+            raise gym.error.ResetNeeded("Reset all the copies once, before using a reset_mask.")
         rows = np.flatnonzero(mask)
         for row in rows.tolist():
             if seeds[row] is not None or row not in self._generators:
@@ -219,7 +240,7 @@ class WorldVectorEnv(VectorEnv[Array, Array, Array]):
         return self.world.observations.copy(), self._info()
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        if self._ended is None or len(self._generators) < self.num_envs:
+        if self._ended is None:
             raise gym.error.ResetNeeded("No episode is running. Call reset() first.")
         world = self.world
         if np.shape(actions) != world.actions.shape:
@@ -258,6 +279,7 @@ class WorldVectorEnv(VectorEnv[Array, Array, Array]):
         world.start(rows, np.array(keys, dtype=np.uint64))
 
     def _info(self) -> dict[str, Any]:
-        info = {name: values.copy() for name, values in self.world.info.items()}
-        masks = np.ones((len(info), self.num_envs), dtype=bool)
-        return info | {f"_{name}": mask for name, mask in zip(self.world.info, masks, strict=True)}
+        info, buffers = {}, self.world.info
+        for name, mask_name in self._info_names:
+            info[name], info[mask_name] = buffers[name].copy(), self._every_row.copy()
+        return info

@@ -1,5 +1,6 @@
 """Observations with their recent past, for policies that have no memory of their own."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from bmigym.core.arrays import Array
+from bmigym.core.bound import BoundKernel
 from bmigym.core.checks import check_count, check_positive
 from bmigym.core.jit import kernel
 from bmigym.data.store import Storable
+from bmigym.envs.base import reset_mask
+from bmigym.envs.lookup import world_of
 
 MAX_SLOTS = 1024
 
@@ -46,62 +50,54 @@ class History(Storable):
 
 
 class Memory:
-    """The running `History` of `batch` episodes, for observations of `size` values."""
+    """The running `History` of `batch` episodes, for observations of this `shape`.
 
-    def __init__(self, history: History, batch: int, size: int, step_seconds: float) -> None:
-        self._rates = -np.expm1(-step_seconds / np.array(history.traces, dtype=np.float64))
-        self._slots = np.zeros((batch, history.slots * size), np.float32)
-        self._ages = np.zeros(batch, np.int64)
-        self._every_row, self._shape = np.ones(batch, bool), (batch, size)
+    Attributes
+    ----------
+    newest : [batch, *shape], float32. The caller fills it, and then calls `push` or `start`.
+    slots : [batch, slots * values in an observation], float32, written in place.
+    push : call it to add `newest` to every episode.
+    """
 
-    def forget(self, rows: Array | slice) -> None:
-        """The next observation of these rows is the first of an episode."""
-        self._ages[rows] = 0
+    def __init__(
+        self, history: History, batch: int, shape: tuple[int, ...], step_seconds: float
+    ) -> None:
+        rates = -np.expm1(-step_seconds / np.array(history.traces, dtype=np.float64))
+        self.newest = np.zeros((batch, *shape), np.float32)
+        self.slots = np.zeros((batch, history.slots * math.prod(shape)), np.float32)
+        self._ages, self._copies = np.zeros(batch, np.int64), history.slots
+        self.push = BoundKernel(_push, self.slots, self._ages, rates, self.newest)
 
-    def push(self, observations: Array, mask: Array | None = None) -> Array:
-        """Add [batch, size] in the rows of `mask`, and return a new [batch, slots * size]."""
-        flat = observations.reshape(len(observations), -1)
-        if flat.shape != self._shape:
-            raise ValueError(
-                f"The observations have shape {observations.shape}, but need {self._shape}."
-            )
-        _push(self._slots, self._ages, self._rates, flat, self._every_row if mask is None else mask)
-        return self._slots.copy()
+    def start(self, rows: Array | slice = slice(None)) -> None:
+        """Take `newest` as the first observation of an episode, in these rows alone."""
+        first = self.newest.reshape(len(self.newest), -1)[rows]
+        self.slots[rows], self._ages[rows] = np.tile(first, self._copies), 1
 
 
 @kernel(allocates=False)
-def _push(slots: Array, ages: Array, rates: Array, observations: Array, mask: Array) -> None:
+def _push(slots: Array, ages: Array, rates: Array, newest: Array) -> None:
+    size = newest.size // len(newest)
+    frames = slots.shape[1] // size - len(rates)
     for row in range(len(slots)):
-        if mask[row]:
-            _push_row(slots, ages, rates, observations[row], row)
-
-
-@kernel(allocates=False)
-def _push_row(slots: Array, ages: Array, rates: Array, new: Array, row: int) -> None:
-    ages[row] += 1
-    past, size = slots[row], len(new)
-    frames = len(past) // size - len(rates)
-    for slot in range(frames + len(rates) - 1, -1, -1):
-        values = past[slot * size :]
-        if slot >= frames and ages[row] > 1:
-            # A plain mean at first, or one noisy bin would linger for a whole time constant.
-            rate = np.float32(max(rates[slot - frames], 1 / ages[row]))
-            for i in range(size):
-                values[i] += rate * (np.float32(new[i]) - values[i])
-        elif slot and ages[row] > 1:
-            newer = past[(slot - 1) * size :]
+        ages[row] += 1
+        past, new = slots[row], newest[row : row + 1].flat
+        for slot in range(frames - 1, 0, -1):
+            values, newer = past[slot * size :], past[(slot - 1) * size :]
             for i in range(size):
                 values[i] = newer[i]
-        else:
+        for i in range(size if frames else 0):
+            past[i] = new[i]
+        for trace in range(len(rates)):
+            # A plain mean at first, or one noisy bin would linger for a whole time constant.
+            rate = np.float32(max(rates[trace], 1 / ages[row]))
+            values = past[(frames + trace) * size :]
             for i in range(size):
-                values[i] = new[i]
+                values[i] += rate * (new[i] - values[i])
 
 
 def _memory(env: Any, history: History, batch: int, single: gym.Space[Any]) -> Memory:
-    world = getattr(env.unwrapped, "world", None)
-    if world is None and history.traces:
-        raise TypeError("Traces are in seconds, so they need one of bmigym's own environments.")
-    return Memory(history, batch, gym.spaces.flatdim(single), world.step_seconds if world else 1.0)
+    step_seconds = world_of(env).step_seconds if history.traces else 1.0  # Frames need no clock.
+    return Memory(history, batch, single.shape or (), step_seconds)
 
 
 class WithHistory(gym.Wrapper[Array, Any, Array, Any], gym.utils.RecordConstructorArgs):
@@ -122,12 +118,16 @@ class WithHistory(gym.Wrapper[Array, Any, Array, Any], gym.utils.RecordConstruct
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._memory.forget(slice(None))
-        return self._memory.push(observation[None])[0], info
+        self._memory.newest[0] = observation
+        self._memory.start()
+        return self._memory.slots[0].copy(), info
 
     def step(self, action: Any) -> tuple[Array, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._memory.push(observation[None])[0], reward, terminated, truncated, info
+        memory = self._memory
+        memory.newest[0] = observation
+        memory.push()
+        return memory.slots[0].copy(), reward, terminated, truncated, info
 
 
 class VectorWithHistory(VectorWrapper):
@@ -147,17 +147,20 @@ class VectorWithHistory(VectorWrapper):
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        mask = np.array((options or {}).get("reset_mask", np.ones(self.num_envs)), dtype=bool)
-        observations, info = self.env.reset(seed=seed, options=options)
-        self._memory.forget(mask)
+        mask = reset_mask(options, self.num_envs)
+        self._memory.newest[:], info = self.env.reset(seed=seed, options=options)
+        self._memory.start(mask)
         self._ended &= ~mask
-        return self._memory.push(observations, mask), info
+        return self._memory.slots.copy(), info
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        observations, rewards, terminated, truncated, info = self.env.step(actions)
-        self._memory.forget(self._ended)
+        memory = self._memory
+        memory.newest[:], rewards, terminated, truncated, info = self.env.step(actions)
+        memory.push()
+        if np.count_nonzero(self._ended):
+            memory.start(self._ended)
         self._ended = terminated | truncated
-        return self._memory.push(observations), rewards, terminated, truncated, info
+        return memory.slots.copy(), rewards, terminated, truncated, info
 
 
 def check_next_step_autoreset(env: VectorEnv[Any, Any, Any]) -> None:

@@ -54,8 +54,12 @@ class CursorData(SceneData):
             "mean_counts": population.baseline.clip(0) * world.step_seconds,
         }
         if "strain" in world.info:
+            mesh = world.monitor.mesh
+            probes = mesh.probe_centres @ mesh.axes[:2].T  # [probes, 2], seen from above
+            apart = np.abs(probes[:, None] - probes).max(axis=2)
             self.fixed |= {
-                "array_shape": (world.implant.rows, world.implant.columns),
+                "probes": probes,
+                "probe_pitch": float(apart[apart > 0].min(initial=1.0)),
                 "day": world.loop.subject.day,
                 "signal_left": float(world.loop.subject.quality.mean()),
                 "usual_strain": float(world.damage.dose_rates.max()),

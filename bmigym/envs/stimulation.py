@@ -156,15 +156,6 @@ def anatomy_of(task: StimulationTask) -> Anatomy:
     )
 
 
-class StimulationView(NamedTuple):
-    """One episode's true state at some points, for drawing."""
-
-    potential: Array  # V
-    activated: Array
-    goal: Array
-    lead: Array
-
-
 class StimulationWorld(World):
     """Episodes of `DeepBrainStimulationEnv`.
 
@@ -240,21 +231,6 @@ class StimulationWorld(World):
         episode = self.episodes[row]
         placement = {"position": episode["offset"], "roll": float(episode["roll"])}
         return Lead(**vars(self.task.lead) | placement)
-
-    def view(self, points: Array, row: int = 0) -> StimulationView:
-        """The state of one episode at `points` [..., 3]; each part has shape [...]."""
-        episode, lead, model = self.episodes[row], self.true_lead(row), self.anatomy.model
-        local = (points.reshape(-1, 3) - lead.position) @ lead.rotation
-        drive = self.currents[row] / episode["conductivity"]
-        strength = np.linalg.norm(drive @ model.electric_field(local), axis=1)
-        activated = strength >= self.task.axons.threshold_at(self.task.pulse_width)
-        in_lead = lead.contains(points)
-        return StimulationView(
-            (model.potential(local) @ drive).reshape(in_lead.shape),
-            activated.reshape(in_lead.shape) & ~in_lead,
-            np.linalg.norm(points - episode["goal"], axis=-1) <= episode["goal_radius"],
-            in_lead,
-        )
 
 
 class DeepBrainStimulationEnv(WorldEnv):

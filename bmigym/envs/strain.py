@@ -1,8 +1,7 @@
 """Wrappers that put an implant's strain into the cursor environments."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -17,8 +16,9 @@ from bmigym.core.arrays import Array
 from bmigym.core.bound import BoundKernel
 from bmigym.core.files import PathLike
 from bmigym.core.jit import kernel
-from bmigym.envs.base import WorldEnv
+from bmigym.envs.base import WorldEnv, WorldVectorEnv, reset_mask
 from bmigym.envs.cursor import CursorWorld
+from bmigym.envs.lookup import world_of
 from bmigym.sim.strain import StrainDamage
 from bmigym.sim.strain_motion import STATE_SIZE, move, start_motion
 
@@ -27,75 +27,29 @@ _STEP = STATE_SIZE
 
 
 class StrainedWorld(CursorWorld):
-    """A cursor world with a moving implant. See `StrainWrapper`."""
+    """A cursor world whose subject has this `damage`, with the implant moving in it."""
 
-    def __init__(
-        self,
-        bare: object,
-        implant: Implant | StrainMonitor | PathLike | None = None,
-        day: float | None = None,
-        **damage: Any,
-    ) -> None:
-        if not isinstance(bare, CursorWorld):
-            raise TypeError(
-                "Strain wraps a cursor environment, such as bmigym/CenterOut-v0, from gym.make or "
-                "from gym.make_vec in its default mode."
-            )
-        self.damage = StrainDamage(implant or Implant(), **damage)
-        monitor = as_monitor(self.damage.implant)
-        others = [change for change in bare.subject.changes if not isinstance(change, StrainDamage)]
-        self.subject, batch = (
-            replace(bare.subject, changes=(*others, self.damage)),
-            len(bare.actions),
-        )
-        self.implant = monitor.implant
-        settings = bare.loop.settings
-        self._settings = {
-            "batch": batch,
-            "trials": settings["trials"].item(),
-            "reward": "dense" if settings["dense"].item() else "sparse",
-            "control": "person" if settings["by_person"].item() else bare.loop.control,
-            "assistance": settings["assistance"].item(),
-            "task": bare.task,
-        }
-        gauge = monitor.gauge
-        self._strain = np.zeros((batch, monitor.mesh.probes))
-        self._keys, self._motions = np.zeros(batch, np.uint64), np.zeros((batch, STATE_SIZE + 1))
-        constants = (self.damage.motion.constants(bare.step_seconds), float(self.damage.activity))
+    def __init__(self, batch: int, damage: StrainDamage, **settings: Any) -> None:
+        super().__init__(batch, **settings)
+        self.damage, self.monitor = damage, as_monitor(damage.implant)
+        self.info["strain"] = np.zeros((batch, self.monitor.mesh.probes))
+        self._keys, gauge = np.zeros(batch, np.uint64), self.monitor.gauge
         self._model: tuple[Any, ...] = (
-            *constants,
-            gauge.whitening,
-            gauge.coefficients,
-            gauge.reach,
-            workspace(),
+            *(damage.motion.constants(self.step_seconds), float(damage.activity)),
+            *(gauge.whitening, gauge.coefficients, gauge.reach, workspace()),
+            *(self._keys, np.zeros((batch, STATE_SIZE + 1)), self.info["strain"]),
         )
-        self._model += (self._keys, self._motions, self._strain)
         self._shake_all = BoundKernel(_shake, np.arange(batch), False, *self._model)
-        self.go_to_day(self.subject.day if day is None else day)
-
-    def go_to_day(self, day: float) -> None:
-        """Rebuild the loop for that day. Every episode must then be started again."""
-        super().__init__(subject=self.subject.on_day(day), **self._settings)
-        self.info["strain"], self._started = self._strain, False
 
     def start(self, rows: Array, keys: Array) -> None:
         super().start(rows, keys)
-        self._keys[rows], self._started = keys ^ _OWN_STREAM, True
+        self._keys[rows] = keys ^ _OWN_STREAM
         _shake(rows, True, *self._model)
 
     def advance(self) -> bool:
-        if not self._started:
-            raise gym.error.ResetNeeded("Call reset() after wrapping an environment.")
         ended = super().advance()
         self._shake_all()
         return ended
-
-    def take_day(self, options: dict[str, Any] | None) -> None:
-        """Go to the day that `reset`'s options name, if they name one."""
-        if options and "day" in options:
-            if not np.all(options.get("reset_mask", True)):
-                raise ValueError("All copies share one day, so a new day must reset them all.")
-            self.go_to_day(options["day"])
 
 
 @kernel
@@ -130,24 +84,29 @@ class StrainWrapper(gym.Wrapper[Array, Array, Array, Array], RecordConstructorAr
     Parameters
     ----------
     implant : an `Implant`, whose coarse monitor is trained once and cached, or a `StrainMonitor`.
-    settings : `day`, and the `law`, `motion`, `activity` and `tolerated` of `StrainDamage`.
+    day : days since implantation; by default the subject's own.
+    settings : the `law`, `motion`, `activity` and `tolerated` of `StrainDamage`.
     """
 
     def __init__(
         self,
         env: gym.Env[Array, Array],
         implant: Implant | StrainMonitor | PathLike | None = None,
+        day: float | None = None,
         **settings: Any,
     ) -> None:
-        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, implant=implant, **settings)
+        RecordConstructorArgs.__init__(
+            self, _disable_deepcopy=True, implant=implant, day=day, **settings
+        )
         gym.Wrapper.__init__(self, env)
-        self.world = _strained(env.unwrapped, implant, settings)
+        self.damage = StrainDamage(implant or Implant(), **settings)
+        _strain(env, self.damage, day)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        self.world.take_day(options)
-        cast(WorldEnv, self.unwrapped)._view_first_row()  # The world's buffers may be new.
+        if options and "day" in options:
+            _strain(self.env, self.damage, options["day"])
         return super().reset(seed=seed, options=options)
 
 
@@ -158,18 +117,32 @@ class VectorStrainWrapper(VectorWrapper):
         self,
         env: VectorEnv[Array, Array, Array],
         implant: Implant | StrainMonitor | PathLike | None = None,
+        day: float | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(env)
-        self.world = _strained(env.unwrapped, implant, settings)
+        self.damage = StrainDamage(implant or Implant(), **settings)
+        _strain(env, self.damage, day)
 
     def reset(
-        self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        self.world.take_day(options)
-        return self.env.reset(seed=seed, options=options)  # type: ignore[arg-type]
+        if options and "day" in options:
+            if not reset_mask(options, self.num_envs).all():
+                raise ValueError("All copies share one day, so a new day must reset them all.")
+            _strain(self.env, self.damage, options["day"])
+        return super().reset(seed=seed, options=options)
 
 
-def _strained(env: Any, implant: Any, settings: dict[str, Any]) -> StrainedWorld:
-    env.world = StrainedWorld(getattr(env, "world", None), implant, **settings)
-    return env.world
+def _strain(env: Any, damage: StrainDamage, day: float | None) -> None:
+    """Give the cursor environment within `env` a `StrainedWorld`, on that day or its own."""
+    world, bare = world_of(env, CursorWorld), env.unwrapped
+    if not isinstance(bare, WorldEnv | WorldVectorEnv):
+        raise TypeError(
+            f"Strain cannot reach the copies in {bare}. Wrap each one in StrainWrapper, or use "
+            "gym.make_vec in its default mode."
+        )
+    others = [change for change in world.subject.changes if not isinstance(change, StrainDamage)]
+    subject = replace(world.subject, changes=(*others, damage))
+    chosen = {"subject": subject if day is None else subject.on_day(day), "task": world.task}
+    bare.replace_world(StrainedWorld(len(world.actions), damage, **bare.settings | chosen))

@@ -10,6 +10,8 @@ from bmigym.core.arrays import Array
 from bmigym.core.checks import check_positive
 from bmigym.data.store import Storable
 
+LOOK_BACK = 512  # Frames. No scene draws one that is older.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Episodes(Storable):

@@ -5,8 +5,9 @@ import pytest
 from bmigym import Subject
 from bmigym.bench.episodes import run_episodes
 from bmigym.bench.evaluation import evaluate
-from bmigym.bench.lineup import environment_id, make_agent, make_environment
+from bmigym.bench.lineup import make_agent
 from bmigym.bench.training.calibration import calibrate
+from bmigym.envs.names import environment_id, make_environment
 from bmigym.viz.replay import Replay
 
 

@@ -106,7 +106,7 @@ def test_vector_strain_equals_single_and_averages_to_the_dose_rate(monitor):
         strains.append(info["strain"])
         if len(strains) == 30:
             one = pickle.loads(pickle.dumps(one))
-    np.testing.assert_allclose(np.mean(strains, axis=(0, 1)), many.world.damage.dose_rates, 0.15)
+    np.testing.assert_allclose(np.mean(strains, axis=(0, 1)), many.damage.dose_rates, 0.15)
 
 
 def test_the_wrapper_needs_a_cursor_environment(monitor):

@@ -176,3 +176,19 @@ def test_two_processes_start_at_once_on_a_cold_cache(tmp_path):
     assert [racer.returncode for racer in racers] == [0, 0]
     assert outputs[0] == outputs[1]
     assert outputs[0].strip().endswith(b"set()")
+
+
+def test_a_replaced_world_needs_a_whole_reset_and_then_runs_as_its_own_environment(spec):
+    name, settings = spec
+    for make in (gym.make, lambda name, **settings: gym.make_vec(name, 3, **settings)):
+        env, other, fresh = (make(name, **settings).unwrapped for _ in range(3))
+        env.reset(seed=5)
+        env.replace_world(other.world)
+        actions = actions_for(env, 5)
+        with pytest.raises(gym.error.ResetNeeded):
+            env.step(actions[0])
+        if not isinstance(env, gym.Env):
+            with pytest.raises(gym.error.ResetNeeded):
+                env.reset(options={"reset_mask": np.array([True, False, True])})
+        assert same(env.reset(seed=0), fresh.reset(seed=0))
+        assert same(rollout(env, actions), rollout(fresh, actions))

@@ -11,8 +11,11 @@ SETTINGS = {"subject": Subject.synthetic(5), "trials": 1, "control": "hand"}
 
 def test_frames_are_shifts_and_traces_are_exponential_means():
     series = np.random.default_rng(0).poisson(3, (80, 4)).astype(np.float32)
-    memory = Memory(History(3, (0.2,)), 1, 4, 0.05)
-    slots = np.stack([memory.push(row[None]).reshape(4, 4) for row in series], axis=1)
+    memory, slots = Memory(History(3, (0.2,)), 1, (2, 2), 0.05), np.zeros((4, 80, 4))
+    for step, row in enumerate(series):
+        memory.newest[0] = row.reshape(2, 2)
+        memory.push() if step else memory.start()
+        slots[:, step] = memory.slots.reshape(4, 4)
     table = pd.DataFrame(series)
     for lag in range(3):
         np.testing.assert_array_equal(slots[lag], table.shift(lag).bfill())
@@ -40,3 +43,15 @@ def test_the_vector_wrapper_equals_single_ones_across_episodes():
 def test_impossible_histories_are_refused(arguments):
     with pytest.raises(ValueError, match="must be"):
         History(*arguments)
+
+
+def test_traces_find_the_clock_in_gymnasiums_own_vector_and_need_one():
+    sync = gym.make_vec("bmigym/CenterOut-v0", 2, "sync", **SETTINGS)
+    native = gym.make_vec("bmigym/CenterOut-v0", 2, **SETTINGS)
+    seen = []
+    for env in (VectorWithHistory(each, 0, (0.1,)) for each in (sync, native)):
+        env.reset(seed=0)
+        seen.append([env.step(np.zeros((2, 2), np.float32))[0] for _ in range(9)])
+    np.testing.assert_array_equal(*seen)
+    with pytest.raises(TypeError, match="one of bmigym's environments"):
+        WithHistory(gym.make("CartPole-v1"), traces=(1.0,))

@@ -11,7 +11,8 @@ import pygame
 import pytest
 
 import bmigym
-from bmigym.envs.rendering import HISTORY, Tape
+from bmigym.envs.tape import Tape
+from bmigym.viz.episodes import LOOK_BACK
 
 IDS = [spec.id for spec in gym.registry.values() if spec.namespace == bmigym.__name__]
 CURSOR = "bmigym/CenterOut-v0"
@@ -122,16 +123,16 @@ def test_record_video(tmp_path, vector):
 def test_a_bounded_tape_holds_the_end_of_a_whole_one():
     env = gym.make(CURSOR)
     env.reset(seed=0)
-    whole, bounded = Tape(env.unwrapped.world), Tape(env.unwrapped.world, HISTORY)
+    whole, bounded = Tape(env.unwrapped.world), Tape(env.unwrapped.world, LOOK_BACK)
     for tape in (whole, bounded):
-        tape.note(False, np.array([0]))
+        tape.after_reset()
     counts = []
-    for _ in range(HISTORY + 40):
+    for _ in range(LOOK_BACK + 40):
         counts.append(env.step(np.zeros(2))[0])
-        whole.note(True)
-        bounded.note(True)
+        whole.after_step()
+        bounded.after_step()
     np.testing.assert_array_equal(whole.episodes().frames["observation"][1:], counts)
-    np.testing.assert_array_equal(bounded.episodes().frames["observation"], counts[-HISTORY:])
+    np.testing.assert_array_equal(bounded.episodes().frames["observation"], counts[-LOOK_BACK:])
 
 
 def test_misuse_is_explained():

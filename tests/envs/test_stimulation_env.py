@@ -41,9 +41,6 @@ def test_a_step_agrees_with_the_library_for_the_lead_where_it_really_is(seed):
     sources = LeadSources(world.true_lead(), episode["conductivity"] * np.eye(3))
     volts = sources.potential(np.array(world.task.sensors)) @ pulses.amplitude
     np.testing.assert_allclose(0.5 * observation[:8], volts, rtol=1e-5)
-    view, plane = world.view(field.points[:, 16]), (slice(None), 16)
-    np.testing.assert_array_equal(view.activated, field.activated(pulses)[plane])
-    np.testing.assert_allclose(view.potential * ~view.lead, field.potential(pulses)[plane], 1e-6)
 
 
 @pytest.fixture(scope="module")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,8 +9,12 @@ from matplotlib.path import Path
 
 from bmigym import Recording
 from bmigym.bench.episodes import run_episodes
-from bmigym.bench.lineup import make_agent, make_environment
+from bmigym.bench.lineup import make_agent
+from bmigym.biomech.cached import coarse_monitor
+from bmigym.biomech.implant import Implant
+from bmigym.envs.names import make_environment
 from bmigym.envs.strain import StrainWrapper
+from bmigym.stim.sources import LeadSources
 from bmigym.viz.episodes import Episodes
 from bmigym.viz.recordings import episodes_of
 from bmigym.viz.scenes import colours
@@ -115,7 +121,19 @@ def test_the_array_shows_where_strain_is_on():
     calm = draw(run, 9)[0]
     run.frames["strain"][9, 0] = 1
     y, x = np.nonzero((draw(run, 9)[0] != calm).any(axis=2))
-    assert np.ptp(x) == np.ptp(y) == pytest.approx(130 / 5, abs=2)  # One of 5 x 5 probes.
+    assert np.ptp(x) == np.ptp(y) == pytest.approx(0.9 * 130 / 5, abs=2)  # One of 5 x 5 probes.
+
+
+def test_the_array_takes_its_probes_from_the_mesh_and_not_from_the_implant():
+    monitor = replace(coarse_monitor(), implant=Implant(rows=2, columns=3))  # As a mesh file can.
+    env = StrainWrapper(gym.make("bmigym/CenterOut-v0", trials=1, time_limit=1), monitor)
+    run = run_episodes(env, make_agent("zero", env)[1]).episodes
+    run.frames["strain"][9] = 0
+    calm, corners = draw(run, 9)[0], []
+    for probe in (0, 4, 20):  # Numbered row by row, from the lowest x and y.
+        run.frames["strain"][9] = np.arange(25) == probe
+        corners.append(np.argwhere((draw(run, 9)[0] != calm).any(axis=2)).mean(axis=0))
+    np.testing.assert_allclose(corners[1:] - corners[0], [[0, 104], [-104, 0]], atol=3)
 
 
 def test_the_alarm_shows_when_it_sounds_and_each_is_counted_once():
@@ -142,10 +160,13 @@ def test_the_activated_outline_encloses_what_the_environment_activates():
     outline = max(activation_outlines(across, drive, run.fixed["threshold"]), key=len)
     points = np.random.default_rng(0).uniform(-4e-3, 4e-3, (1500, 2))
     lead, height = world.true_lead(), np.full(len(points), run.frames["goal"][1, 2])
-    truth = world.view(np.column_stack([points, height]) @ lead.rotation.T + lead.position)
-    assert 0.1 < truth.activated.mean() < 0.9
-    agree = Path(outline).contains_points(points) == truth.activated
-    assert agree[~truth.lead].mean() > 0.995
+    places = np.column_stack([points, height]) @ lead.rotation.T + lead.position
+    sources = LeadSources(lead, world.episodes[0]["conductivity"] * np.eye(3))
+    strength = np.linalg.norm(world.currents[0] @ sources.electric_field(places), axis=1)
+    activated = strength >= world.task.axons.threshold_at(world.task.pulse_width)
+    assert 0.1 < activated.mean() < 0.9
+    agree = Path(outline).contains_points(points) == activated
+    assert agree[~lead.contains(places)].mean() > 0.995
 
 
 @pytest.mark.parametrize("bins", [1, 30])

@@ -39,6 +39,11 @@ def pack(colours: Array | Colour | list[Colour]) -> Array:
     return np.asarray(colours, dtype=np.uint32) @ np.array([1 << 16, 1 << 8, 1], dtype=np.uint32)
 
 
+def unpack(pixel: int) -> Colour:
+    """The inverse of `pack`, for one pixel."""
+    return pixel >> 16, pixel >> 8 & 255, pixel & 255
+
+
 def ramp(*stops: Colour) -> Array:
     """256 packed colours that run evenly through `stops`."""
     places, levels = np.linspace(0, 255, len(stops)), np.arange(256)

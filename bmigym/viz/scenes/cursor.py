@@ -111,12 +111,13 @@ def _draw_array(canvas: Canvas, box: Box, episodes: Episodes, index: int) -> Non
         room, note = room.rows(-1, 36)
         canvas.text(f"{fixed['signal_left']:.0%}", (note.centre[0], note.y), 15, TEXT, "midtop")
         canvas.text("of the signal is left", (note.centre[0], note.bottom), 12, anchor="midbottom")
-    top, (rows, columns) = round_up(3 * fixed["usual_strain"] or 0.01), fixed["array_shape"]
-    pitch = min(room.width / columns, room.height / rows)
-    strain = episodes.frames["strain"][index].reshape(rows, columns)[::-1]
-    canvas.image(
-        Box.around(room.centre, columns * pitch, rows * pitch), paint(strain / top, shades)
-    )
+    top = round_up(3 * fixed["usual_strain"] or 0.01)
+    probes, pitch = fixed["probes"], fixed["probe_pitch"]
+    low, high = probes.min(axis=0), probes.max(axis=0)
+    plane = Plane.square(room, (low + high) / 2, ((high - low).max() + pitch) / 2)
+    side, strain = 0.9 * pitch * plane.gain[0], episodes.frames["strain"][index]
+    for centre, shade in zip(plane.place(probes), paint(strain / top, shades), strict=True):
+        canvas.fill(Box.around(centre.tolist(), side, side), colours.unpack(int(shade)))
     colour_bar(canvas, scale, shades, "0", f"{100 * top:g}%")
 
 

@@ -13,7 +13,7 @@ from bmigym.viz.scenes.colours import BACKGROUND, MUTED, ORANGE, PANEL, SKY, TEX
 from bmigym.viz.scenes.cursor import CursorScene
 from bmigym.viz.scenes.panels import key_help
 from bmigym.viz.scenes.stage import Stage
-from bmigym.viz.scenes.window import FRAME_SECONDS, Pace, Window
+from bmigym.viz.scenes.window import FRAME_SECONDS, LONGEST_STALL, Pace, Window
 from bmigym.viz.timeline import Moment
 
 NO_DISPLAY_CURE = (
@@ -22,7 +22,6 @@ NO_DISPLAY_CURE = (
 )
 
 _FOOTER = 58
-_LONGEST_STALL = 0.25  # Seconds. The person saw nothing meanwhile, so the task waits for them.
 _NOTICE_SECONDS = 4.0
 
 
@@ -107,7 +106,7 @@ class Game:
             return
         self.frames += 1
         self.dropped += max(round(seconds / FRAME_SECONDS) - 1, 0)
-        self._owed += min(seconds, _LONGEST_STALL)
+        self._owed += min(seconds, LONGEST_STALL)
         while self._owed >= self.session.step_seconds - 1e-9 and not self.session.ended:
             self._owed -= self.session.step_seconds
             self.session.step(self._pointer, self.joystick)

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.viz.episodes import Episodes
+from bmigym.viz.episodes import LOOK_BACK, Episodes
 from bmigym.viz.scenes.canvas import Box, Canvas, Point
 from bmigym.viz.scenes.colours import LINE, MUTED, PANEL, TEXT, Colour, pack
 
-MAX_SWEEP_FRAMES = 512
 _SWEEP_GAP = 0.04
 _FAR = 1e4  # Points. Drawing a line takes time even where it is off the surface.
 
@@ -116,7 +115,7 @@ class Sweep:
     @staticmethod
     def length_for(seconds: float, step_seconds: float) -> int:
         """The frames that come nearest to `seconds`, within reason."""
-        return min(max(round(seconds / step_seconds), 16), MAX_SWEEP_FRAMES)
+        return min(max(round(seconds / step_seconds), 16), LOOK_BACK)
 
     def axes(self, canvas: Canvas, box: Box, low: float, high: float, gutter: float = 34) -> Plane:
         """Draw the limits of a plot, its zero line and the present."""

@@ -10,7 +10,7 @@ from bmigym.viz.scenes.colours import LINE, MUTED, SKY, TEXT, YELLOW
 from bmigym.viz.scenes.panels import key_help
 from bmigym.viz.scenes.scene import clock
 from bmigym.viz.scenes.stage import Stage
-from bmigym.viz.scenes.window import FRAME_SECONDS, Pace, Window
+from bmigym.viz.scenes.window import FRAME_SECONDS, LONGEST_STALL, Pace, Window
 from bmigym.viz.timeline import Timeline
 
 NO_DISPLAY_CURE = "Write a GIF or an MP4 with --export FILE instead."
@@ -18,7 +18,6 @@ SLOWEST, FASTEST = 1 / 64, 1024
 
 _FOOTER = 50
 _MOST_TICKS = 120
-_LONGEST_STALL = 0.25  # Seconds. Playback does not leap ahead after the window was held up.
 
 
 class Player:
@@ -141,7 +140,7 @@ def watch(player: Player, stop: float, close_at_end: bool) -> None:
                 player.draw(window.surface)
                 window.show()
                 shown = player.seconds
-            player.advance(min(pace.wait(), _LONGEST_STALL))
+            player.advance(min(pace.wait(), LONGEST_STALL))
             for end in (stop, player.timeline.duration):
                 if shown < end <= player.seconds:
                     if close_at_end or window.unseen:

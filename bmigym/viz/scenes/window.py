@@ -10,6 +10,7 @@ import pygame
 _LEAST_SIZE = (480, 300)
 _UNSEEN_DRIVERS = ("dummy", "offscreen")
 FRAME_SECONDS = 1 / 60
+LONGEST_STALL = 0.25  # Seconds. No one saw anything meanwhile, so time does not leap ahead.
 
 
 class NoDisplayError(OSError):

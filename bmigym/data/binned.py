@@ -1,6 +1,8 @@
 """Counts that are already binned: matrices either way round, trial structs, trial-by-time cubes."""
 
 import itertools
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +13,12 @@ from bmigym.data.draft import (
     ShapeError,
     as_plane,
     is_missing,
-    label_changes,
     one_value_each,
     optional_planes,
 )
 from bmigym.data.options import LoadOptions, LoadReport, option
 from bmigym.data.roles import Choice, Roles
+from bmigym.data.runs import label_changes, runs_of
 from bmigym.data.source import Reference, Source, is_ragged
 from bmigym.data.units import settle_bin_width, usual_step
 
@@ -83,23 +85,24 @@ def _mark_trials(grid: "_Grid", options: LoadOptions) -> tuple[Array | None, Arr
 
 
 class _Grid:
-    """The bins of a file, as pieces: one for each trial struct, or one for a whole matrix."""
+    """The bins of a file, as pieces: one for each trial struct, or one for a whole matrix.
+
+    `lengths` has the bins of each piece. `within` and `number` give each bin's place in its piece
+    and its trial, from 1. `trials` is how many the file has, and 0 while none is marked.
+    """
 
     def __init__(self, source: Source, roles: Roles, report: LoadReport) -> None:
         self.source, self.roles, self.report = source, roles, report
         first = source.arrays[roles.position[0].name]
         self._cube = _cube_layout(first, roles.position[0]) if first.ndim == 3 else None
-        self._lies = False  # Whether the position has time along its rows' other axis.
+        self._position_is_turned = False  # Whether time runs along its second axis.
         self._position = self._joined(roles.position, None)
         rows = np.array([len(piece) for piece in self._position])
         counts = self._joined(roles.counts, rows)
         self.lengths, self._edges = self._agreed_lengths(np.array([len(c) for c in counts]), rows)
         kept = [piece for piece, length in zip(counts, self.lengths, strict=True) if length]
-        self.counts = kept[0] if len(kept) == 1 else np.concatenate(kept)
-        self._piece = np.repeat(np.arange(len(rows)), self.lengths)
-        self.within = (
-            np.arange(len(self._piece)) - (np.cumsum(self.lengths) - self.lengths)[self._piece]
-        )
+        self.counts = kept[0] if len(kept) == 1 else np.concatenate(kept, dtype=_narrow(kept))
+        self._piece, self.within = runs_of(self.lengths)
         in_trials = is_ragged(first) or self._cube is not None
         self.number, self.trials = self._piece + 1, len(rows) if in_trials else 0
 
@@ -123,6 +126,7 @@ class _Grid:
         return self._indices(self.values_by_bin(reference), reference)
 
     def position_and_step(self) -> tuple[Array, Array | None]:
+        """[bins, 2] each: the position and, where its rows are bin edges, its change in the bin."""
         pieces = [p for p, length in zip(self._position, self.lengths, strict=True) if length]
         position = as_plane(np.concatenate(pieces), "position", self.roles.position, self.report)
         if not self._edges:
@@ -170,6 +174,7 @@ class _Grid:
         return indices - self.source.first_index
 
     def _rows(self, reference: Reference) -> Array:
+        """[bins, columns], with NaN in the few trials where the variable has another length."""
         array = self.source.arrays[reference.name]
         if is_ragged(array) and array.size == len(self.lengths):
             sizes = {item.size for item in array.flat if item.size}
@@ -180,17 +185,17 @@ class _Grid:
                     for i in array.ravel("F")
                 ]
                 return np.array(rows)[self._piece]
-        pieces = self._pieces(reference, self.lengths)
-        if len(pieces) == len(self.lengths):
-            fits = [
-                0 <= len(p) - n <= self._edges for p, n in zip(pieces, self.lengths, strict=True)
+        pieces, lengths = self._pieces(reference, self.lengths), self.lengths.tolist()
+        if len(pieces) == len(lengths):
+            fitting = [
+                piece[:bins] if 0 <= len(piece) - bins <= self._edges else None
+                for piece, bins in zip(pieces, lengths, strict=True)
             ]
-            if np.dot(fits, self.lengths) * 2 > len(self.within):
-                blank = np.full((self.lengths.max(), pieces[0].shape[1]), np.nan)
+            if sum(len(piece) for piece in fitting if piece is not None) * 2 > len(self.within):
                 return np.concatenate(
                     [
-                        (p if fit else blank)[:n]
-                        for p, fit, n in zip(pieces, fits, self.lengths, strict=True)
+                        np.full((bins, pieces[0].shape[1]), np.nan) if piece is None else piece
+                        for piece, bins in zip(fitting, lengths, strict=True)
                     ]
                 )
         trials = self.trials
@@ -205,53 +210,76 @@ class _Grid:
     def _pieces(self, reference: Reference, lengths: Array | None) -> list[Array]:
         """A variable as one `[rows, columns]` matrix a piece."""
         array, name = self.source.arrays[reference.name], reference.name
+        if array.ndim == 1 and not is_ragged(array):
+            return [as_numbers(array, name)[:, None]]
         if array.ndim == 3 and self._cube:
             return list(_as_cube(as_numbers(array, name), self._cube, reference))
-        items = list(array.ravel("F")) if is_ragged(array) else [array]
-        if any(item.ndim > 2 or is_ragged(item) for item in items):
-            raise ShapeError(f"{name} is nested more deeply than trials, bins and columns.")
-        items = [as_numbers(item, name) for item in items]
-        shapes = np.array([item.shape if item.ndim == 2 else (-9, -9) for item in items])
-        matrices = shapes[shapes[:, 0] > 0]
-        if not len(matrices):
+        items = array.ravel("F").tolist() if is_ragged(array) else [array]
+        forms = {(item.ndim, item.dtype.kind) for item in items}
+        if any(kind not in "biuf" for _, kind in forms):
+            if any(map(is_ragged, items)):
+                raise _too_deep(name)
+            items = [as_numbers(item, name) for item in items]
+        if max(forms)[0] > 2:
+            raise _too_deep(name)
+        if max(forms)[0] < 2 or not any(item.ndim == 2 and len(item) for item in items):
             return [item.reshape(-1, 1) for item in items]
-        if lengths is None or len(lengths) != len(items):
-            rows, columns = ((len(set(sizes)), sizes.max()) for sizes in matrices.T)
-            lies = self._lies = rows < columns and not (self.source.is_ours and len(items) == 1)
-        else:
-            rows, columns = np.maximum(2 - np.abs(shapes - lengths[:, None]), 0).sum(axis=0)
-            if rows == columns == 0:
-                rows, columns = matrices.sum(axis=0)
-            lies = self._lies if rows == columns else rows < columns
-        widths = sorted(set(matrices[:, int(not lies)].tolist()))
-        if len(widths) > 1:
-            raise ShapeError(
-                f"{name} has {widths[0]} columns in some trials and {widths[-1]} in others."
-            )
-        empty = np.empty((0, widths[0]), dtype=np.uint8)
+        turned, width = self._orientation(items, lengths, name)
+        # A trial of one bin has lost an axis, and any other that is no matrix is empty.
+        empty = np.empty((0, width), dtype=np.uint8)
         return [
-            (item.T if lies else item)
+            (item.T if turned else item)
             if item.ndim == 2
-            else item[None]
-            if item.size == widths[0]
+            else item.reshape(1, -1)
+            if item.size == width
             else empty
             for item in items
         ]
 
+    def _orientation(
+        self, items: list[Array], lengths: Array | None, name: str
+    ) -> tuple[bool, int]:
+        """Whether time runs along the second axis of matrices, and the size of their other axis.
+
+        Time is the axis that matches `lengths`. For the position, which has none to match, it is
+        the one that varies from trial to trial, or else the longer.
+        """
+        at = [i for i, item in enumerate(items) if item.ndim == 2 and len(item)]
+        sizes = list(zip(*(items[i].shape for i in at), strict=True))
+        if lengths is None or len(lengths) != len(items):
+            first, second = ((len(set(axis)), max(axis)) for axis in sizes)
+            turned = first < second and not (self.source.is_ours and len(items) == 1)
+            self._position_is_turned = turned
+        else:
+            near = np.maximum(2 - np.abs(np.array(sizes) - lengths[at]), 0).sum(axis=1)
+            down, across = near if near.any() else map(sum, sizes)
+            turned = self._position_is_turned if down == across else down < across
+        widths = sorted(set(sizes[not turned]))
+        if len(widths) > 1:
+            raise ShapeError(
+                f"{name} has {widths[0]} columns in some trials and {widths[-1]} in others."
+            )
+        return turned, widths[0]
+
     def _joined(self, choice: Choice, lengths: Array | None) -> list[Array]:
-        parts = [[ref.pick(piece) for piece in self._pieces(ref, lengths)] for ref in choice]
-        rows = [[len(piece) for piece in part] for part in parts]
-        for reference, own in zip(choice, rows, strict=True):
-            if own != rows[0]:
+        """Variables side by side, as one matrix a piece."""
+        parts = []
+        for reference in choice:
+            pieces = self._pieces(reference, lengths)
+            parts.append(list(map(reference.pick, pieces)) if reference.columns else pieces)
+            if list(map(len, parts[-1])) != list(map(len, parts[0])):
                 raise ValueError(
                     f"{choice[0]} and {reference} differ in length, so cannot be joined."
                 )
         if len(parts) == 1:
             return parts[0]
-        # Stacking hundreds of a table's columns is fastest as rows, and counts need few bits.
-        dtype = np.float32 if choice is self.roles.counts else np.float64
+        # Hundreds of a table's columns are stacked fastest as rows.
         return [
-            np.vstack([p.T for p in piece], dtype=dtype).T for piece in zip(*parts, strict=True)
+            np.concatenate(
+                [part.T for part in piece],
+                dtype=_narrow(piece) if choice is self.roles.counts else np.float64,
+            ).T
+            for piece in zip(*parts, strict=True)
         ]
 
     def _agreed_lengths(self, bins: Array, rows: Array) -> tuple[Array, bool]:
@@ -265,7 +293,7 @@ class _Grid:
         full = (bins > 0) & (rows > 0)
         if not full.any():
             raise ValueError(f"{counts} and {position} have no data in common.")
-        edges = bool(np.median((rows - bins)[full]) == 1)
+        edges = bool((full & (rows == bins + 1)).sum() * 2 > full.sum())
         agree = full & (rows == bins + edges)
         if agree.sum() * 2 <= full.sum():
             at = np.argmax(full & ~agree)
@@ -279,6 +307,16 @@ class _Grid:
             "differ in length between counts and position": full & ~agree,
         }
         return np.where(agree, bins, 0), edges
+
+
+def _narrow(counts: Sequence[Array]) -> np.dtype[Any]:
+    """The type in which to join counts: whole numbers as they are, and no more than 32 bits."""
+    common = np.result_type(*{piece.dtype for piece in counts})
+    return common if common.itemsize <= 4 else np.dtype(np.float32)
+
+
+def _too_deep(name: str) -> ShapeError:
+    return ShapeError(f"{name} is nested more deeply than trials, bins and columns.")
 
 
 def _cube_layout(position: Array, reference: Reference) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -1,5 +1,6 @@
 """A file's contents laid out by bin, before they are checked and put in SI units."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -22,6 +23,7 @@ class Draft:
     trials : how many trials the file has, empty ones too; 0 if it marks none.
     follows : whether a bin comes straight after the one before, in the same trial.
     values_by_bin : gives any other variable, of a value a trial or a bin, as one value a bin.
+    label : the file's own label for each bin's trial, if it has any.
     unobserved : bins in which some channel was not being recorded.
     step : `[bins, 2]`, how far the position moved in each bin, where the file shows it exactly.
     unusable : `[trials]` masks of the trials that gave no bins, by the reason.
@@ -67,7 +69,7 @@ def as_plane(values: Array, role: str, choice: list[Reference], report: LoadRepo
     width, name = values.shape[1], ",".join(map(str, choice))
     if width == 2:
         return values
-    known = values[np.isfinite(values).all(axis=1)]
+    known = values[complete_rows(values)]
     if width == 3 and len(known) and not np.ptp(known[:, 2]):
         return values[:, :2]
     if role == "position" and width in (4, 6) and _holds_its_velocity(known):
@@ -91,9 +93,9 @@ def _holds_its_velocity(kinematics: Array) -> bool:
     return all(np.corrcoef(moved[:, axis], kinematics[:, 2 + axis])[0, 1] > 0.8 for axis in (0, 1))
 
 
-def label_changes(labels: Array) -> Array:
-    """[rows], true where a label differs from the one before, and in the first row."""
-    return np.r_[True, labels[1:] != labels[:-1]]
+def complete_rows(values: Array) -> Array:
+    """[rows], true where no column of a narrow matrix is NaN or infinite."""
+    return functools.reduce(np.logical_and, np.isfinite(values).T)
 
 
 def is_missing(labels: Array) -> Array:

@@ -33,7 +33,7 @@ def export_recording(recording: Recording, path: PathLike) -> None:
         return
     with atomic_path(path) as temporary:
         if suffix == ".nwb":
-            from bmigym.data.nwb import write_nwb
+            from bmigym.data.nwb_export import write_nwb
 
             write_nwb(arrays, PER_BIN, settings, temporary)
             return
@@ -60,9 +60,9 @@ def _contents(recording: Recording) -> tuple[dict[str, Array], dict[str, Any]]:
 
 
 def _write_columns(arrays: dict[str, Array], settings: dict[str, Any], path: PathLike) -> None:
-    import pandas as pd
+    import pyarrow as pa
 
-    from bmigym.data.tables import write_table
+    from bmigym.data.tables import write_arrow
 
     counts = arrays["counts"]
     columns = {"time (s)": (np.arange(len(counts)) * settings["bin_width"]).round(9)}
@@ -72,8 +72,9 @@ def _write_columns(arrays: dict[str, Array], settings: dict[str, Any], path: Pat
             columns[name + unit] = values
         elif name != "counts":
             columns |= {f"{name}_{axis}{unit}": values[:, i] for i, axis in enumerate("xy")}
-    columns |= {name + " (s)" * (name == "bin_width"): value for name, value in settings.items()}
+    for name, value in settings.items():
+        columns[name + " (s)" * (name == "bin_width")] = pa.repeat(value, len(counts))
     if counts.max() < 2**15 and np.array_equal(whole := counts.astype(np.int16), counts):
         counts = whole
-    spikes = pd.DataFrame(counts, columns=[f"counts_{i}" for i in range(counts.shape[1])])
-    write_table(pd.concat([pd.DataFrame(columns), spikes], axis=1), path)
+    columns |= {f"counts_{i}": channel for i, channel in enumerate(np.ascontiguousarray(counts.T))}
+    write_arrow(pa.table(columns), path)

@@ -1,20 +1,30 @@
 """Finds the table in delimited text: its separator, header and decimal mark."""
 
+import codecs
 import csv
 import functools
+import itertools
 import re
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
 
-_SAMPLE_LINES = 200
+_HEAD_LINES = 200
+_SAMPLE_ROWS = (4, 20)  # Fewer the wider they are, to keep to about `_SAMPLE_LETTERS`.
+_SAMPLE_LETTERS = 1500
+_GLANCE = 1024
 _RUN = 5  # This many rows in a row are data, even where details above them look like it.
 # Lenient, so that a row with a spoiled number is refused as data and not skipped as a title.
 _NUMBER = re.compile(
     r"[-+−(]?(?:\d[\d.,．\xa0\u202f']*|[.,]\d+|inf|infinity)(?:e[-+]?\d+)?[-)]?|#[A-Z/0]+[!?]", re.I
 )
-_QUOTED = re.compile(r"""(?<![^,;\t\n])"(?:[^"]|"")*+"(?![^,;\t\n])""")
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_BINARY = re.compile(r"[\x00-\x08\ufffd]")
+# A line, which goes on past a line break within a quoted cell.
+_LINE = re.compile(rb"""(?:[^"\n]++|(?<![^,;\t\n])"(?:[^"]|"")*+"(?![^,;\t\n])|")++""")
+_BLANK = " \t;,|\xa0"
 _COMMENT = re.compile(r"\s*[#%](?![A-Z/0]+[!?]|N/A)[#%\s]*")  # Not a spreadsheet's #DIV/0!
 _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average", re.I)
 _UNIT = re.compile(
@@ -28,40 +38,90 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Layout:
-    """`lines` are the data rows alone. Columns without a name are `column_1` and so on."""
+    """Where the table is and how it is written.
 
-    lines: list[str]
+    `body` runs from the first row of data to the last, and `sample` holds a few of its rows.
+    `decimal` is the mark that those suggest. Columns without a name are `column_1` and so on.
+    """
+
+    body: memoryview
     names: list[str]
     separator: str
     decimal: str
+    sample: list[Row]
 
 
-def find_layout(text: str) -> Layout:
-    """Set aside titles, comments, empty rows and totals, or say what is ambiguous."""
-    lines = text.split("\n")
-    if any(line.count('"') % 2 for line in lines if '"' in line):
-        lines = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text).split("\n")
-    lines = [line for line in lines if line.strip(" \t;,|\xa0")]
-    if not lines:
+def find_layout(data: bytes) -> Layout:
+    """Set aside the titles above a table and the totals below it, or say what is ambiguous.
+
+    Only the two ends of the text are read, and a few lines between them.
+    """
+    glance = data[:_GLANCE].decode(errors="replace")
+    if len(_BINARY.findall(glance)) > len(glance) / 4:
+        raise ValueError("it is not text in UTF-8. Save it as CSV UTF-8, or as Parquet")
+    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n")
+    head = dict(itertools.islice(_lines(data), _HEAD_LINES))
+    if not head:
         raise ValueError("it is empty. Export it again")
-    head = [_uncommented(line) for line in lines[:_SAMPLE_LINES]]
-    separator = _find_separator(head)
-    rows = _split(head, separator)
+    offsets, lines = [*head, len(data)], list(head.values())
+    few, many = _SAMPLE_ROWS
+    count = min(max(_SAMPLE_LETTERS // len(lines[len(lines) // 2]), few), many)
+    late = [_uncommented(line) for line in lines[len(lines) // 2 :][-count:]]
+    separator = _find_separator(late, lines)
+
+    @functools.cache
+    def row(index: int) -> Row:
+        return _cells(_uncommented(lines[index]), separator)
+
+    rows = [_cells(line, separator) for line in late]
     width = _usual_width(rows)
-    start = _first_data_row(rows, width)
-    above = zip(rows[:start], lines, strict=False)
-    heads = [row for row, line in above if len(row) >= width or not _COMMENT.match(line)]
-    names = _column_names(heads, rows[start:], width)
-    body = [line for line in lines[start:] if line[0] not in "#%" or not _COMMENT.match(line)]
-    while body and _is_footer(_split(body[-1:], separator)[0], width):
-        body.pop()
-    if not body:
+    start = _first_data_row(row, len(lines), [cells for cells in rows if len(cells) == width])
+    above = [row(i) for i in range(start) if len(row(i)) >= width or not _COMMENT.match(lines[i])]
+    begin = offsets[start]
+    end = _end_of_data(data, begin, separator, width)
+    if begin >= end:
         raise ValueError("it has a header but no rows of data. Export it again")
-    if separator == " ":
-        body = [" ".join(line.split()) for line in body]
-    spread = body[:: max(len(body) // _SAMPLE_LINES, 1)]
-    cells = {cell for row in rows[start:] + _split(spread, separator) for cell in row}
-    return Layout(body, names, separator, _decimal_mark(cells, separator))
+    # Each from the start of the line in which a step through the body lands.
+    steps = range(end - 1, begin - 1, -max((end - begin) // count, 1))
+    spread = {next(_lines(data, data.rfind(b"\n", 0, at) + 1))[1] for at in steps}
+    rows = [_cells(line, separator) for line in {lines[start], *spread} if not _is_comment(line)]
+    sample = [cells for cells in rows if len(cells) == width]
+    decimal = _shown_mark(set(itertools.chain(*sample))) or _usual_mark(separator)
+    names = _column_names(above, sample, width)
+    return Layout(memoryview(data)[begin:end], names, separator, decimal, sample)
+
+
+def sifted(layout: Layout) -> bytes:
+    """The body without comments and empty rows, and with single spaces where those separate."""
+    lines = (line for _, line in _lines(layout.body) if not _is_comment(line))
+    if layout.separator == " ":
+        lines = (" ".join(line.split()) for line in lines)
+    return "\n".join([*lines, ""]).encode()
+
+
+def _lines(data: bytes | memoryview, offset: int = 0) -> Iterator[tuple[int, str]]:
+    """Each line that has anything in it, after the offset at which it begins."""
+    for found in _LINE.finditer(data, offset):
+        line = found[0].decode(errors="replace")
+        if line.strip(_BLANK):
+            yield found.start(), line.replace("\n", " ")
+
+
+def _end_of_data(data: bytes, begin: int, separator: str, width: int) -> int:
+    """The offset after the last line that is not empty, a comment, a note or a row of totals."""
+    end = len(data)
+    while end > begin:
+        start = data.rfind(b"\n", 0, end) + 1
+        line = data[start:end].decode(errors="replace")
+        is_filled = line.strip(_BLANK) and not _is_comment(line)
+        if is_filled and (line.count('"') % 2 or not _is_footer(_cells(line, separator), width)):
+            return end
+        end = start - 1
+    return end
+
+
+def _is_comment(line: str) -> bool:
+    return line[0] in "#%" and _COMMENT.match(line) is not None
 
 
 def _uncommented(line: str) -> str:
@@ -69,15 +129,15 @@ def _uncommented(line: str) -> str:
     return line[comment.end() :] if comment else line
 
 
-def _split(lines: list[str], separator: str) -> list[Row]:
+def _cells(line: str, separator: str) -> Row:
     if separator == " ":
-        return [[cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)] for line in lines]
-    rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines)
-    return [list(map(str.strip, row)) for row in rows]
+        return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)]
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return list(map(str.strip, cells))
 
 
 def _usual_width(rows: list[Row]) -> int:
-    uses = Counter(len(row) for row in rows[len(rows) // 2 :])
+    uses = Counter(map(len, rows))
     return max(uses, key=lambda width: (uses[width], width))
 
 
@@ -90,18 +150,17 @@ def _is_text(cell: str) -> bool:
     return not _is_number(cell) and cell.lower() not in MISSING
 
 
-def _find_separator(lines: list[str]) -> str:
-    """The separator that puts the most characters into numbers; ";" for a single column."""
+def _find_separator(late: list[str], lines: list[str]) -> str:
+    """The one that puts the most of the `late` lines into numbers; ";" for a single column."""
     scores = {}
     for separator in "\t;|, ":
-        if sum(separator in line for line in lines) * 2 < len(lines):
+        if sum(separator in line for line in late) * 2 < len(late):
             continue
-        rows = _split(lines, separator)
+        rows = [_cells(line, separator) for line in late]
         if _usual_width(rows) > 1:
-            last = rows[len(rows) // 2 :][-20:]
-            scores[separator] = sum(len(cell) for row in last for cell in row if _is_number(cell))
+            scores[separator] = len("".join(filter(_is_number, itertools.chain(*rows))))
     # Spaces also pad other separators, so they count only alone or beside decimal commas.
-    padded = any(", " in line for line in lines[-20:])
+    padded = any(", " in line for line in late)
     rivals = [score for other, score in scores.items() if other != " " and (other != "," or padded)]
     if not scores.get(" ") or any(rivals):
         scores.pop(" ", None)
@@ -111,11 +170,14 @@ def _find_separator(lines: list[str]) -> str:
 
 def _is_one_column(lines: list[str]) -> bool:
     """Whether rows such as `1,5` are one number each."""
-    start = next((i for i, line in enumerate(lines) if _is_number(line.strip())), len(lines))
-    values = [line.strip() for line in lines[start:]]
+    if lines[-1].count(",") > 1:
+        return False
+    lines = [_uncommented(line).strip() for line in lines]
+    start = next((i for i, line in enumerate(lines) if _is_number(line)), len(lines))
+    values = lines[start:]
     if not values or not all(re.fullmatch(r"[-+−]?\d+(,\d+)?([eE][-+]?\d+)?", v) for v in values):
         return False
-    if start and len(_split([lines[start - 1]], ",")[0]) == 2:
+    if start and len(_cells(lines[start - 1], ",")) == 2:
         return False
     if any(re.search(r",0\d|^[-−]0,", value) for value in values):
         return True
@@ -125,31 +187,35 @@ def _is_one_column(lines: list[str]) -> bool:
     )
 
 
-def _first_data_row(rows: list[Row], width: int) -> int:
-    body = [row for row in rows[len(rows) // 2 :] if len(row) == width][-20:]
+def _first_data_row(row: Callable[[int], Row], count: int, typical: list[Row]) -> int:
+    """Which of `count` rows is the first to have numbers where the `typical` ones do."""
+    width = len(typical[0])
     numeric = [
         column
-        for column in range(width)
-        if sum(_is_number(row[column]) for row in body) > sum(_is_text(row[column]) for row in body)
+        for column, cells in enumerate(zip(*typical, strict=True))
+        if all(map(_is_number, cells)) or sum(map(_is_number, cells)) > sum(map(_is_text, cells))
     ]
     if not numeric:  # All text: the first full row is the header.
-        return next(i for i, row in enumerate(rows) if len(row) == width) + 1
+        return next(i for i in range(count) if len(row(i)) == width) + 1
 
-    def is_data(row: Row) -> bool:
-        cells = [row[column] for column in numeric] if len(row) == width else ["title"]
+    def is_data(index: int) -> bool:
+        cells = row(index)
+        cells = [cells[column] for column in numeric] if len(cells) == width else ["title"]
         return any(map(_is_number, cells)) or not any(map(_is_text, cells))
 
-    data = [is_data(row) for row in rows]
-    for start, row in enumerate(rows):
-        if data[start] and (all(data[start : start + _RUN]) or all(map(_is_number, row))):
+    def is_numbers(index: int) -> bool:
+        return bool(row(index)) and all(map(_is_number, row(index)))
+
+    for start in filter(is_data, range(count)):
+        if is_numbers(start) or all(map(is_data, range(count)[start : start + _RUN])):
             break
     else:
         raise ValueError("its rows differ in length. It may be cut short; export it again")
-    named = start > 0 and len(rows[start - 1]) >= width - 1
-    if not named and _numbers_its_columns(rows[start]):
+    named = start > 0 and len(row(start - 1)) >= width - 1
+    if not named and _numbers_its_columns(row(start)):
         return start + 1
     # A row cut short, just below the header, must be refused and not taken for a title.
-    while start and rows[start - 1] and all(map(_is_number, rows[start - 1])):
+    while start and is_numbers(start - 1):
         start -= 1
     return start
 
@@ -197,25 +263,35 @@ def _is_footer(row: Row, width: int) -> bool:
     )
 
 
-def _decimal_mark(cells: set[str], separator: str) -> str:
-    numbers = sorted(cell for cell in cells if ("." in cell or "," in cell) and _is_number(cell))
-    grouped = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-    marks = {}
-    for number in numbers:
-        mark = max(".,", key=number.rfind)
-        if number.count(mark) == 1 and not grouped.fullmatch(number):
-            marks[mark] = number
-    if len(marks) == 2:
-        raise ValueError(
-            f"it has both decimal points ({marks['.']}) and commas ({marks[',']}). Use one kind"
-        )
-    if marks:
-        return next(iter(marks))
-    usual = "," if separator == ";" else "."
-    doubtful = next((number for number in numbers if usual not in number), None)
-    if doubtful:
+def decimal_mark(cells: set[str], separator: str) -> str:
+    """The point or comma that `cells` show, or else the one that goes with `separator`."""
+    usual = _usual_mark(separator)
+    if shown := _shown_mark(cells):
+        return shown
+    if doubtful := next((number for number in _with_marks(cells) if usual not in number), None):
         raise ValueError(
             f"{doubtful} could have a decimal mark or a thousands mark. "
             "Save it with commas between the columns and decimal points"
         )
     return usual
+
+
+def _usual_mark(separator: str) -> str:
+    return "," if separator == ";" else "."
+
+
+def _shown_mark(cells: set[str]) -> str | None:
+    marks = {}
+    for number in _with_marks(cells):
+        mark = max(".,", key=number.rfind)
+        if number.count(mark) == 1 and not _GROUPED.fullmatch(number):
+            marks[mark] = number
+    if len(marks) == 2:
+        raise ValueError(
+            f"it has both decimal points ({marks['.']}) and commas ({marks[',']}). Use one kind"
+        )
+    return next(iter(marks), None)
+
+
+def _with_marks(cells: set[str]) -> list[str]:
+    return sorted(cell for cell in cells if ("." in cell or "," in cell) and _is_number(cell))

@@ -4,9 +4,11 @@ import fnmatch
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
 _UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]$")
+_NUMBER = re.compile(r"(\d+)")
 _LISTED = 24
 _REMEMBERED = 8192  # Names. Each look-up goes through all of a wide table's columns.
 
@@ -19,6 +21,11 @@ def plain_name(name: str) -> str:
     ('handx', 'handx')
     """
     return _letters(_UNIT.sub("", _normal(name)))
+
+
+def last_part(name: str) -> str:
+    """A variable's own name, without those of the structs around it."""
+    return name.rpartition(".")[2]
 
 
 def unit_in_name(name: str) -> str | None:
@@ -42,26 +49,43 @@ def match_names(wanted: str | Sequence[str], names: Sequence[str], role: str) ->
     """
     matched = []
     for name in [wanted] if isinstance(wanted, str) else map(str, wanted):
-        found = find_name(name, names)
-        if not found:
-            raise ValueError(f"Nothing is named {name!r} for {role}. Choose from: {listed(names)}.")
-        if len(found) > 1 and "*" not in name:
-            raise ValueError(f"{name!r} for {role} could be {listed(found)}. Name one in full.")
-        matched += found
+        matched += unambiguous(name, find_name(name, names), names, role)
     return matched
 
 
-def find_name(name: str, names: Sequence[str]) -> list[str]:
+def find_name(name: str, names: Collection[str]) -> list[str]:
     """The best matches for one name or `*` pattern; none is no error."""
     if name in names:
         return [name]
     if "*" in name:
-        pattern = _letters(name, keep="*")
-        return [other for other in names if fnmatch.fnmatchcase(plain_name(other), pattern)]
+        pattern = re.compile(fnmatch.translate(_letters(name, keep="*")))
+        return [other for other in names if pattern.match(plain_name(other))]
     letters = _letters(name)
     return [other for other in names if _letters(other) == letters] or [
         other for other in names if plain_name(other) == letters
     ]
+
+
+def unambiguous(name: str, found: list[str], names: Iterable[str], role: str) -> list[str]:
+    """`found`, the matches for `name` among `names`, if there is one, or several for a pattern."""
+    if not found:
+        raise ValueError(f"Nothing is named {name!r} for {role}. Choose from: {listed(names)}.")
+    if len(found) > 1 and "*" not in name:
+        raise ValueError(f"{name!r} for {role} could be {listed(found)}. Name one in full.")
+    return found
+
+
+def families(names: Iterable[str]) -> dict[str, list[str]]:
+    """Names that differ only in their numbers, in order of those, by what they share.
+
+    >>> families(["unit_10", "x", "Unit 2"])
+    {'unit': ['Unit 2', 'unit_10'], 'x': ['x']}
+    """
+    numbered = defaultdict(list)
+    for name in names:
+        parts = _NUMBER.split(plain_name(name))
+        numbered[" ".join(parts[::2]).strip()].append((list(map(int, parts[1::2])), name))
+    return {stem: [name for _, name in sorted(family)] for stem, family in numbered.items()}
 
 
 def listed(names: Iterable[str]) -> str:

@@ -1,9 +1,7 @@
-"""Neurodata Without Borders files, through pynwb."""
+"""Reads Neurodata Without Borders files, through pynwb."""
 
-import datetime
 import json
 import math
-import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-import bmigym
 from bmigym.core.arrays import Array
 from bmigym.core.checks import import_extra
 from bmigym.data.limits import check_size
 from bmigym.data.source import Source
+from bmigym.data.variables import reading
 
-_SETTINGS = "bmigym recording: "  # `NWBFile.notes` holds this, and then JSON.
+SETTINGS = "bmigym recording: "  # `NWBFile.notes` holds this, and then JSON.
+_UNREAD = ("ElectricalSeries", "ImageSeries")
 
 
 @dataclass(frozen=True)
@@ -48,51 +47,54 @@ class _OnDisk:
 def open_nwb(file: Path) -> Iterator[Source]:
     """Spike times, the trials table and every series but voltages and images, by dotted name."""
     pynwb = import_extra("pynwb", "nwb")
-    file.open("rb").close()  # A missing file is an OSError, not a damaged one.
     with ExitStack() as stack:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # They are about the file's age.
-                content = stack.enter_context(pynwb.NWBHDF5IO(file, "r")).read()
-            source = _as_source(content, file.name, pynwb)
-        except Exception as error:  # h5py, hdmf and pynwb each have their own for a damaged file.
-            raise ValueError(
-                f"{file} cannot be read as an NWB file ({' '.join(str(error).split())[-200:]}). "
-                "If it is cut short or of another type, copy or export it again."
-            ) from None
+        with reading(file), warnings.catch_warnings(action="ignore"):  # About the file's age.
+            source = _as_source(stack.enter_context(pynwb.NWBHDF5IO(file, "r")), file.name)
         yield source
 
 
-def _as_source(content: Any, name: str, pynwb: Any) -> Source:
+def _as_source(io: Any, name: str) -> Source:
+    # pynwb takes most of its time to make objects, so it is asked only for those that are used.
+    root, build = io.read_builder(), io.manager.construct
     source = Source(name, {})
-    if content.units is not None and "spike_times" in content.units.colnames:
-        source.arrays["units.spike_times"] = _column(content.units["spike_times"])
-        if "obs_intervals" in content.units.colnames:
-            source.observed["units.spike_times"] = _column(content.units["obs_intervals"])
-    unread = (pynwb.ecephys.ElectricalSeries, pynwb.image.ImageSeries)
-    for item in content.all_children():
-        if isinstance(item, pynwb.TimeSeries) and not isinstance(item, unread):
-            _add_series(source, item, content)
+    units, trials, invalid = (
+        None if (group := root.get(path)) is None else build(group)
+        for path in ("units", "intervals/trials", "intervals/invalid_times")
+    )
+    if units is not None and "spike_times" in units.colnames:
+        source.arrays["units.spike_times"] = _column(units["spike_times"])
+        if "obs_intervals" in units.colnames:
+            source.observed["units.spike_times"] = _column(units["obs_intervals"])
+    for path, group in _series_groups(root, io.manager):
+        _add_series(source, path, build(group))
     source.arrays = dict(sorted(source.arrays.items()))
-    if content.trials is not None and len(content.trials):
-        for column in ("id", *content.trials.colnames):
+    if trials is not None and len(trials):
+        source.arrays["trials.id"] = _column(trials.id)
+        for column in trials.colnames:
             if column != "timeseries":
-                stored = content.trials.id if column == "id" else content.trials[column]
-                source.arrays[f"trials.{column}"] = _column(stored)
-    if content.invalid_times is not None and len(content.invalid_times):
-        ends = [_column(content.invalid_times[end]) for end in ("start_time", "stop_time")]
-        source.invalid = np.column_stack(ends)
-    if (content.notes or "").startswith(_SETTINGS):
-        settings = json.loads(content.notes.removeprefix(_SETTINGS))
+                source.arrays[f"trials.{column}"] = _column(trials[column])
+    if invalid is not None and len(invalid):
+        source.invalid = np.column_stack([_column(invalid.start_time), _column(invalid.stop_time)])
+    notes = root.get("general/notes")
+    if notes is not None and str(notes.data).startswith(SETTINGS):
+        settings = json.loads(notes.data.removeprefix(SETTINGS))
         source.arrays |= {key: np.array(value) for key, value in settings.items()}
     return source
 
 
-def _add_series(source: Source, series: Any, content: Any) -> None:
-    path, holder = [], series
-    while holder is not content:
-        path.append(holder.name)
-        holder = holder.parent
-    name, data = ".".join(reversed(path)), series.data
+def _series_groups(holder: Any, manager: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each series below `holder`, named after the objects around it but not the plain folders."""
+    for name, group in holder.groups.items():
+        if manager.get_builder_dt(group) is None:
+            yield from _series_groups(group, manager, prefix)
+        elif not manager.is_sub_data_type(group, "TimeSeries"):
+            yield from _series_groups(group, manager, f"{prefix}{name}.")
+        elif not any(manager.is_sub_data_type(group, kind) for kind in _UNREAD):
+            yield prefix + name, group
+
+
+def _add_series(source: Source, name: str, series: Any) -> None:
+    data = series.data
     if not getattr(data, "shape", ()) or data.dtype.kind not in "biuf":
         return
 
@@ -119,71 +121,3 @@ def _column(column: Any) -> Array:
         return values.astype(str) if values.dtype.kind in "OS" else values
     ends = np.asarray(column.data[:], dtype=np.int64)
     return np.fromiter(np.split(_column(column.target), ends[:-1]), object, len(ends))
-
-
-def write_nwb(
-    arrays: dict[str, Array], units: dict[str, str], settings: dict[str, Any], file: Path
-) -> None:
-    """Write arrays by bin as series, with a trials table and, for whole counts, spike times."""
-    pynwb = import_extra("pynwb", "nwb")
-    counts, width = arrays["counts"], settings["bin_width"]
-    content = pynwb.NWBFile(
-        session_description=f"Saved by bmigym {bmigym.__version__}. Times mark each bin's start.",
-        identifier=str(uuid.uuid4()),
-        session_start_time=datetime.datetime.now(datetime.UTC),
-        notes=_SETTINGS + json.dumps(settings),
-    )
-    clock = {"starting_time": 0.0, "rate": 1 / width}
-    behaviour = content.create_processing_module("behavior", "Movement, task and ground truth.")
-    for name, values in arrays.items():
-        if name == "position":
-            series = pynwb.behavior.SpatialSeries(name=name, data=values, **clock)
-            behaviour.add(pynwb.behavior.Position(spatial_series=series))
-        elif name == "counts":
-            spiking = content.create_processing_module("ecephys", "Spikes in each bin.")
-            spiking.add(pynwb.TimeSeries(name=name, data=values, unit=units[name], **clock))
-        elif name != "trial":
-            behaviour.add(pynwb.TimeSeries(name=name, data=values, unit=units[name], **clock))
-    column = pynwb.core.VectorData
-    if "trial" in arrays:
-        labels = arrays["trial"]
-        starts = np.flatnonzero(np.r_[True, labels[1:] != labels[:-1]])
-        content.trials = pynwb.epoch.TimeIntervals(
-            name="trials",
-            description="Trials, in order.",
-            id=np.arange(len(starts)),
-            columns=[
-                column(name="start_time", description="Seconds.", data=starts * width),
-                column(
-                    name="stop_time",
-                    description="Seconds.",
-                    data=np.r_[starts[1:], len(labels)] * width,
-                ),
-                column(
-                    name="trial", description="The trial's label.", data=labels[starts].tolist()
-                ),
-            ],
-        )
-    if counts.any() and np.array_equal(counts, counts.round()):
-        check_size("The spike times", counts.sum(dtype=np.float64) * 8)
-        trains = [_spread(channel, width) for channel in counts.T.astype(np.int64)]
-        times = column(name="spike_times", description="Seconds.", data=np.concatenate(trains))
-        ends = np.cumsum([len(train) for train in trains], dtype=np.uint64)
-        content.units = pynwb.misc.Units(
-            name="units",
-            description="One unit a channel. Spikes are spaced evenly within their bin.",
-            id=np.arange(len(trains)),
-            columns=[
-                times,
-                pynwb.core.VectorIndex(name="spike_times_index", data=ends, target=times),
-            ],
-        )
-    with pynwb.NWBHDF5IO(file, "w") as output:
-        output.write(content)
-
-
-def _spread(counts: Array, width: float) -> Array:
-    """Spike times that give back `counts`, one channel's, in bins of `width`."""
-    bins = np.repeat(np.arange(len(counts)), counts)
-    rank = np.arange(len(bins)) - (np.cumsum(counts) - counts)[bins]
-    return (bins + (rank + 0.5) / counts[bins]) * width

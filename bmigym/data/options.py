@@ -9,6 +9,7 @@ import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_choice, check_count, check_positive
+from bmigym.data.recording import CONTROLS
 
 Names: TypeAlias = str | Sequence[str] | None
 
@@ -39,7 +40,7 @@ class LoadOptions:
         if self.counts_unit is not None:
             check_choice("counts_unit", str(self.counts_unit).lower(), ("spikes", "hz"))
         if self.control is not None:
-            check_choice("control", self.control, ("hand", "brain", "observe"))
+            check_choice("control", self.control, CONTROLS)
         for name, high, unit in (("rebin", 2, "seconds"), ("target_size", 1, "metres")):
             if getattr(self, name) is not None:
                 check_positive(name, getattr(self, name), high, unit)

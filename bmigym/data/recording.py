@@ -8,8 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_choice, check_positive, finite_array
+from bmigym.core.checks import check_choice, check_keywords, check_positive, finite_array
 from bmigym.core.files import PathLike
+from bmigym.data.runs import label_changes
+
+CONTROLS = ("hand", "brain", "observe")
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -55,28 +58,20 @@ class Recording:
         target_shape: str | None = None,
     ) -> None:
         check_positive("bin_width", bin_width, 2, "seconds")
-        check_choice("control", control, ("hand", "brain", "observe"))
+        check_choice("control", control, CONTROLS)
         check_choice("target_shape", target_shape, ("square", "circle", None))
         counts = _checked_counts(counts)
         bins = len(counts)
-        if trial is not None:
-            trial = np.asarray(trial)
-            if trial.shape != (bins,):
-                raise ValueError(f"trial has shape {trial.shape}, but needs ({bins},): one a bin.")
-            if trial.dtype.kind == "f":
-                finite_array("trial", trial)
-        if target_size is not None:
-            target_size = np.broadcast_to(finite_array("target_size", target_size), bins).copy()
         values = {
             "counts": counts,
             "position": _checked_plane("position", position, bins),
             "bin_width": float(bin_width),
             "velocity": _checked_plane("velocity", velocity, bins),
             "target": _checked_plane("target", target, bins),
-            "trial": trial,
+            "trial": _checked_labels(trial, bins),
             "control": control,
             "intent": _checked_plane("intent", intent, bins),
-            "target_size": target_size,
+            "target_size": _checked_sizes(target_size, bins),
             "target_shape": target_shape,
         }
         vars(self).update(values)
@@ -127,6 +122,7 @@ class Recording:
         from bmigym.data.loading import load_recording, open_source
         from bmigym.data.options import LoadOptions, LoadReport
 
+        check_keywords("Recording.load", LoadOptions, options)
         chosen, report = LoadOptions(**options), LoadReport()
         with open_source(path) as source:
             recording = load_recording(source, chosen, report)
@@ -152,7 +148,7 @@ class Recording:
         """The first bin of each trial. Without trial labels, the recording is one trial."""
         if self.trial is None:
             return np.zeros(1, dtype=np.int64)
-        return np.flatnonzero(np.r_[True, self.trial[1:] != self.trial[:-1]])
+        return np.flatnonzero(label_changes(self.trial))
 
     @property
     def reach_starts(self) -> Array:
@@ -180,24 +176,50 @@ class Recording:
 
         A cursor's step to the next bin is exactly what the decoder made of this bin's counts.
         """
-        trial, here = self.trial_index, np.arange(len(self))
-        after = here + np.r_[trial[1:] == trial[:-1], False]
-        before = here - np.r_[False, trial[1:] == trial[:-1]]
+        begins = np.zeros(len(self) + 1, dtype=bool)
+        begins[self.trial_starts] = begins[-1] = True
+        here = np.arange(len(self))
+        before, after = here - ~begins[:-1], here + ~begins[1:]
         if self.control == "brain":
             before = np.where(after > here, here, before)
         span = np.maximum(after - before, 1)[:, None] * self.bin_width
-        return (self.position[after] - self.position[before]) / span
+        return (self.position.take(after, axis=0) - self.position.take(before, axis=0)) / span
 
 
 def _checked_counts(values: ArrayLike) -> Array:
     counts = np.asarray(values)
     if counts.ndim != 2 or 0 in counts.shape:
         raise ValueError(f"counts has shape {counts.shape}, but needs [bins, channels].")
-    if counts.dtype.kind not in "iuf" or not np.isfinite(counts.max()):
+    kind = counts.dtype.kind
+    if kind not in "iuf" or (kind == "f" and not np.isfinite(counts.max())):
         counts = finite_array("counts", counts)
-    if counts.min() < 0:
+    if kind != "u" and counts.min() < 0:
         raise ValueError("counts has negative values. Pass spikes a bin, not z-scored activity.")
     return np.ascontiguousarray(counts, dtype=np.float32)
+
+
+def _checked_labels(values: ArrayLike | None, bins: int) -> Array | None:
+    if values is None:
+        return None
+    labels = np.asarray(values)
+    if labels.shape != (bins,):
+        raise ValueError(f"trial has shape {labels.shape}, but needs ({bins},): one a bin.")
+    if labels.dtype.kind == "f":
+        finite_array("trial", labels)
+    # Files keep labels in as few bits as fit, in which a caller's sums would wrap round.
+    return labels.astype(np.int64) if labels.dtype.kind in "iu" and labels.itemsize < 8 else labels
+
+
+def _checked_sizes(values: ArrayLike | None, bins: int) -> Array | None:
+    if values is None:
+        return None
+    sizes = finite_array("target_size", values)
+    if sizes.shape not in ((), (1,), (bins,)) or sizes.min() < 0:
+        raise ValueError(
+            f"target_size has shape {sizes.shape} and least value {sizes.min(initial=np.inf):g}, "
+            f"but must be a width in metres, or one for each of the {bins} bins."
+        )
+    return np.full(bins, sizes)
 
 
 def _checked_plane(name: str, values: ArrayLike | None, bins: int) -> Array | None:

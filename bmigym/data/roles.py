@@ -3,13 +3,15 @@
 A variable is taken unasked only where it is the one candidate; otherwise the error lists them.
 """
 
+import functools
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from bmigym.data.names import listed, plain_name
+from bmigym.data.names import families, last_part, listed, plain_name
 from bmigym.data.options import IncompleteFileError, LoadOptions, LoadReport, option
-from bmigym.data.source import Reference, Source, is_ragged, largest_element
+from bmigym.data.source import Reference, Source, is_ragged
 
 Choice = list[Reference]
 
@@ -25,8 +27,10 @@ _KINDS = {
 }
 _LETTERS = {"": "position", "p": "position", "v": "velocity", "t": "target"}
 _TRIAL = re.compile(r"trials?(id|ids|idx|index|num|number|no|labels?)?")
-_TIME = re.compile(r"(t|ts|times?|timestamps?|bintimes?)(s|sec|ms)?")
+_TIME = re.compile(r"(t|ts|times?|timestamps?|bintimes?)(s|sec|ms|us)?")
 _NO_PLACE = re.compile(r"dir|ang|theta|(id|idx|index|num|number|^targets?)$", re.I)
+_BRACKET = re.compile(r"\s*[(\[].*")
+_NO_DIGITS = str.maketrans("0123456789", " " * 10)
 _MAX_MOVEMENT_COLUMNS = 9  # Position, velocity and acceleration in three dimensions.
 
 
@@ -45,17 +49,19 @@ class Roles:
 
 def assign_roles(source: Source, options: LoadOptions, report: LoadReport) -> Roles:
     """Take what `options` name, and look for the rest."""
-    planes = _planes(source)
+    planes = functools.cache(lambda: _planes(source))
     lacking = []
 
-    def choose(role: str, candidates: list[Choice], required: bool = False) -> Choice:
-        wanted = getattr(options, role, None)
+    def choose(role: str, search: Callable[[], list[Choice]]) -> Choice:
+        wanted, required = getattr(options, role, None), role in ("counts", "position")
         if not required and isinstance(wanted, str) and wanted.lower() == "none":
             return []
         if wanted is not None:
             candidates = [source.resolve(wanted, role)]
         elif source.is_ours and (exported := _exported(source, role)):
             candidates = [exported]
+        else:
+            candidates = search()
         if len(candidates) == 1:
             report.used[role] = _described(candidates[0])
             return candidates[0]
@@ -69,15 +75,15 @@ def assign_roles(source: Source, options: LoadOptions, report: LoadReport) -> Ro
             lacking.append(_absent(source, role))
         return []
 
-    position = choose("position", planes["position"] or planes["movement"], required=True)
+    position = choose("position", lambda: planes()["position"] or planes()["movement"])
     roles = Roles(
         position=position,
-        counts=choose("counts", _count_candidates(source, position), required=True),
-        velocity=choose("velocity", planes["velocity"]),
-        target=choose("target", planes["target"]),
-        intent=choose("intent", []),
-        trial=choose("trial", _vectors_named(source, _TRIAL, position)),
-        time=choose("time", [] if source.clocks else _vectors_named(source, _TIME, position)),
+        counts=choose("counts", lambda: _count_candidates(source, position)),
+        velocity=choose("velocity", lambda: planes()["velocity"]),
+        target=choose("target", lambda: planes()["target"]),
+        intent=choose("intent", list),
+        trial=choose("trial", lambda: _vectors_named(source, _TRIAL, position)),
+        time=choose("time", lambda: _vectors_named(source, _TIME, position)),
     )
     if lacking:
         raise IncompleteFileError(" ".join(lacking))
@@ -111,9 +117,12 @@ def _absent(source: Source, role: str) -> str:
 
 def _kind(name: str) -> str:
     """What a variable is, by its own name or else by that of the struct around it."""
-    parts = name.split(".")[-2:]
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", " ".join(parts)).lower()
-    words = re.findall(r"[a-z]+", spaced)
+    return _kind_of_words(" ".join(name.split(".")[-2:]).translate(_NO_DIGITS))
+
+
+@functools.lru_cache(256)  # Hundreds of numbered columns share their words.
+def _kind_of_words(text: str) -> str:
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
     kinds = (k for k, known in _KINDS.items() if any(re.fullmatch(known, word) for word in words))
     return next(kinds, "")
 
@@ -123,9 +132,9 @@ def _planes(source: Source) -> dict[str, list[Choice]]:
     planes: dict[str, list[Choice]] = defaultdict(list)
     vectors = {}
     for name, array in source.arrays.items():
-        kind, element = _kind(name), largest_element(array)
+        kind, element = _kind(name), source.element(name)
         if element.ndim <= 1 and array.size > 1:
-            vectors[re.sub(r"\s*[(\[].*", "", name).lower()] = name
+            vectors[_BRACKET.sub("", name).lower()] = name
         if kind == "target":
             is_plane = 2 in element.shape or (element.ndim > 1 and 3 in element.shape)
             is_plane &= array.size > 2
@@ -134,10 +143,10 @@ def _planes(source: Source) -> dict[str, list[Choice]]:
         if is_plane and element.dtype.kind in "iuf":
             planes[kind].append([Reference(name)])
     for lower, x in vectors.items():
-        for at in (found.start() for found in re.finditer("x", lower)):
-            if y := vectors.get(f"{lower[:at]}y{lower[at + 1 :]}"):
+        for at, character in enumerate(lower):
+            if character == "x" and (y := vectors.get(f"{lower[:at]}y{lower[at + 1 :]}")):
                 stem = x[:at] + x[at + 1 : len(lower)]
-                letter = re.sub(r"[_ ](m|cm|mm)$|[\W_]", "", stem.rpartition(".")[2].lower())
+                letter = re.sub(r"[_ ](m|cm|mm)$|[\W_]", "", last_part(stem).lower())
                 # Bare x and y are whatever their struct is, and otherwise the position.
                 kind = _kind(stem) if letter not in ("p", "v", "t") else ""
                 planes[kind or _LETTERS.get(letter, "")].append(_named(x, y))
@@ -155,14 +164,13 @@ def _named(*names: str) -> Choice:
 def _count_candidates(source: Source, position: Choice) -> list[Choice]:
     if source.clocks or "units.spike_times" in source.arrays:
         sorted_units = "units.spike_times" in source.arrays
-        series = [name for name in source.clocks if _kind(name.rpartition(".")[2]) == "counts"]
+        series = [name for name in source.clocks if _kind(last_part(name)) == "counts"]
         return [[Reference(name)] for name in (["units.spike_times"] if sorted_units else series)]
-    lengths = largest_element(source.arrays[position[0].name]).shape if position else ()
+    lengths = source.element(position[0].name).shape if position else ()
     taken = {reference.name for reference in position}
-    named, fitting = [], []
-    families = defaultdict(list)
+    named, fitting, numbered = [], [], []
     for name, array in source.arrays.items():
-        kind, element = _kind(name.rpartition(".")[2]), largest_element(array)
+        kind, element = _kind(last_part(name)), source.element(name)
         if name in taken or kind not in ("counts", ""):
             continue
         is_matrix = element.ndim > 1 and element.dtype.kind in "biuf"
@@ -171,35 +179,33 @@ def _count_candidates(source: Source, position: Choice) -> list[Choice]:
             named.append(name)
         if is_matrix and any(abs(max(lengths, default=-2) - size) <= 1 for size in element.shape):
             fitting.append(name)
-        numbers = re.findall(r"\d+", plain_name(name))
-        if numbers and array.ndim == 1 and not is_matrix:
-            stem = re.sub(r"\d+", " ", plain_name(name)).strip()
-            families[stem].append(([int(number) for number in numbers], name))
+        if array.ndim == 1 and not is_matrix and any(map(str.isdigit, plain_name(name))):
+            numbered.append(name)
     columns = [
-        _named(*(name for _, name in sorted(family)))
-        for stem, family in families.items()
+        _named(*family)
+        for stem, family in families(numbered).items()
         if (len(family) > 1 or _kind(stem)) and stem != "column"
     ]
     matrices = [name for name in named if name in fitting] or named or fitting
-    if columns and not any(largest_element(source.arrays[name]).ndim > 1 for name in matrices):
+    if columns and not any(source.element(name).ndim > 1 for name in matrices):
         return columns
     return [[Reference(name)] for name in matrices]
 
 
 def _vectors_named(source: Source, pattern: re.Pattern[str], position: Choice) -> list[Choice]:
     """Vectors with such a name that run beside the position, a value a row."""
-    if not position:
+    if not position or (source.clocks and pattern is _TIME):
         return []
     moved = source.arrays[position[0].name]
     if is_ragged(moved) and pattern is _TRIAL:
         return []
-    rows = max(largest_element(moved).shape, default=0)
+    rows = max(source.element(position[0].name).shape, default=0)
     return [
         [Reference(name)]
         for name, array in source.arrays.items()
-        if pattern.fullmatch(plain_name(name.rpartition(".")[2]))
+        if pattern.fullmatch(plain_name(last_part(name)))
         and is_ragged(array) == is_ragged(moved)
-        and largest_element(array).shape in ((rows,), (rows - 1,))
+        and source.element(name).shape in ((rows,), (rows - 1,))
     ]
 
 
@@ -207,7 +213,7 @@ def _note_target_without_place(source: Source, report: LoadReport) -> None:
     names = [
         name
         for name, array in source.arrays.items()
-        if _kind(name) == "target" and array.size > 1 and _NO_PLACE.search(name.rpartition(".")[2])
+        if _kind(name) == "target" and array.size > 1 and _NO_PLACE.search(last_part(name))
     ]
     if names:
         report.notes.append(

@@ -3,20 +3,21 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.data.names import find_name, listed, unit_in_name
+from bmigym.data.names import families, find_name, listed, unambiguous, unit_in_name
 from bmigym.data.options import Names
 
 _COLUMNS = re.compile(r"(.+)\[\s*(\d*\s*:\s*\d*|\d+(?:\s*,\s*\d+)*)\s*\]")
-_UNIT_SUFFIX = re.compile(r"[_ ](m|cm|mm|s|sec|ms|hz)$|[a-z](Ms|Sec|Cm|Mm)$")
+_UNIT_SUFFIX = re.compile(r"[_ ](m|cm|mm|um|s|sec|ms|us|hz)$|[a-z](Ms|Sec|Cm|Mm)$")
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(NamedTuple):
     """A variable, or some of its columns. Columns are counted once time runs down the rows."""
 
     name: str
@@ -45,6 +46,7 @@ class Source:
     """What a file holds.
 
     `arrays` have a shape and a dtype, and may stay on disk until `np.asarray` reads them.
+    `first_index` is the number that the file gives to the first bin.
     `clocks` gives the times, in seconds, of arrays that carry their own. `observed` holds sets of
     `[start, stop]` intervals, one a unit, and `invalid` the intervals to leave out.
     """
@@ -56,11 +58,18 @@ class Source:
     clocks: dict[str, Any] = field(default_factory=dict)
     observed: dict[str, Array] = field(default_factory=dict)
     invalid: Array | None = None
+    _elements: dict[str, Any] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def is_ours(self) -> bool:
         """Whether bmigym wrote the file, so that nothing in it needs a second opinion."""
         return self.setting("bmigym_format") is not None
+
+    def element(self, name: str) -> Any:
+        """The largest array inside a ragged variable; any other variable itself."""
+        if name not in self._elements:
+            self._elements[name] = largest_element(self.arrays[name])
+        return self._elements[name]
 
     def unit(self, name: str) -> str | None:
         """The unit that the file states for a variable, beside it or in its name."""
@@ -75,14 +84,17 @@ class Source:
         return next(iter(np.ravel(np.asarray(self.arrays[found[0]]).flat[0]).tolist()), None)
 
     def find(self, name: str) -> list[str]:
-        """Variables with this name or pattern, in full or as the end of a dotted name."""
-        is_nested = any("." in full for full in self.arrays)
-        if (found := find_name(name, list(self.arrays))) or not is_nested:
-            return found
-        depth, ends = name.count(".") + 1, defaultdict(list)
-        for full in self.arrays:
-            ends[".".join(full.split(".")[-depth:])].append(full)
-        return [full for end in find_name(name, list(ends)) for full in ends[end]]
+        """Variables with this name or pattern, in full or as the end of a dotted name.
+
+        Numbered ones come in order of their numbers, however the file has sorted them.
+        """
+        found = find_name(name, self.arrays)
+        if not found and "." in "".join(self.arrays):
+            depth, ends = name.count(".") + 1, defaultdict(list)
+            for full in self.arrays:
+                ends[".".join(full.split(".")[-depth:])].append(full)
+            found = [full for end in find_name(name, ends) for full in ends[end]]
+        return [full for family in families(found).values() for full in family]
 
     def resolve(self, wanted: Names, role: str) -> list[Reference]:
         """What a name, a pattern, `name[0:2]`, or several of them refer to."""
@@ -93,14 +105,7 @@ class Source:
         for name in (str(name).strip() for name in (() if wanted is None else wanted)):
             parts = None if name in self.arrays else _COLUMNS.fullmatch(name)
             name, columns = parts.groups() if parts else (name, "")
-            found = [name] if name in self.arrays else self.find(name)
-            if not found:
-                raise ValueError(
-                    f"{self.name} has nothing named {name!r} for {role}. "
-                    f"Choose from: {listed(self.arrays)}."
-                )
-            if len(found) > 1 and "*" not in name:
-                raise ValueError(f"{name!r} for {role} could be {listed(found)}. Name one in full.")
+            found = unambiguous(name, self.find(name), self.arrays, role)
             references += [Reference(full, columns) for full in found]
         if not references:
             raise ValueError(f"{role} names nothing. Choose from: {listed(self.arrays)}.")
@@ -115,5 +120,5 @@ def is_ragged(array: Any) -> bool:
 def largest_element(array: Any) -> Any:
     """The largest array inside a ragged one; any other array itself."""
     while is_ragged(array):
-        array = max(array.flat, key=np.size)
+        array = max(array.flat, key=attrgetter("size"))
     return array

@@ -17,6 +17,7 @@ import numpy as np
 import bmigym
 from bmigym.core.arrays import Array
 from bmigym.core.files import PathLike, atomic_path
+from bmigym.data.limits import check_version
 
 FORMAT_VERSION = 1
 
@@ -59,11 +60,7 @@ class Storable:
                 f"{path} is damaged, or is not a {cls.__name__} that bmigym saved ({error}). "
                 "Check the file's name, or save it again."
             ) from None
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"{path} has format {version}, but this bmigym reads up to {FORMAT_VERSION}. "
-                "Upgrade bmigym."
-            )
+        check_version(path, version, FORMAT_VERSION)
         try:
             if not issubclass(_class_named(content["class"]), cls):
                 raise ValueError(f"{path} holds a {content['class']}, not a {cls.__name__}.")

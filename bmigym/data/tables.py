@@ -8,22 +8,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
+import pyarrow.parquet as pq
 
 from bmigym.core.arrays import Array
 from bmigym.core.files import PathLike, atomic_path
 from bmigym.data.cells import as_numbers
-from bmigym.data.layout import MISSING, Layout, find_layout
+from bmigym.data.delimited import FORMULA, parse_delimited
 from bmigym.data.limits import check_size
 from bmigym.data.names import match_names
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
-TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
-
-_FORMULA = r"'*[=+\-@\t\r]"  # A spreadsheet runs a cell that starts like this.
-_BINARY = re.compile(r"[\x00-\x08\ufffd]")
-_GLANCE = 4096
-_NULLS = sorted({"NaN", *MISSING, *map(str.upper, MISSING), *map(str.title, MISSING)})
+_PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
 def read_table(path: PathLike) -> pd.DataFrame:
@@ -34,28 +30,32 @@ def read_table(path: PathLike) -> pd.DataFrame:
     Without a header the columns are `column_1`, `column_2`, ... A column with a cell that is no
     number stays text, and `pick_columns` names that cell.
     """
+    return pd.DataFrame(
+        {
+            name: values.astype(np.int64) if values.dtype == np.uint8 else values
+            for name, values in read_columns(path).items()
+        }
+    )
+
+
+def read_columns(path: PathLike) -> dict[str, Array]:
+    """What `read_table` reads, as one vector a column. Small whole numbers may be uint8."""
     file = Path(path)
     check_size(str(file), file.stat().st_size)
     try:
-        if file.suffix.lower() in PARQUET_SUFFIXES:
-            table = pd.read_parquet(file)
-            return (table.reset_index() if any(table.index.names) else table).rename(columns=str)
-        text = file.read_text(encoding="utf-8-sig", errors="replace")
-        if len(_BINARY.findall(text[:_GLANCE])) > len(text[:_GLANCE]) / 4:
-            raise ValueError("it is not text in UTF-8. Save it as CSV UTF-8, or as Parquet")
-        return _parse(find_layout(text))
+        if file.suffix.lower() in _PARQUET_SUFFIXES:
+            return _read_parquet(file)
+        return parse_delimited(file.read_bytes())
     except (ValueError, csv.Error, pa.ArrowException) as error:
         reason = " ".join(str(error).split()).rstrip(".")[:400]
         raise ValueError(f"{file} cannot be read as a table: {reason}.") from None
 
 
-def pick_columns(
-    table: pd.DataFrame, names: str | Sequence[str], role: str, *, finite: bool = True
-) -> Array:
+def pick_columns(table: pd.DataFrame, names: str | Sequence[str], role: str) -> Array:
     """The named columns as float64 `[rows, columns]`, even for one name.
 
     Case, punctuation and a unit in brackets are ignored, and `"unit*"` picks all that start so.
-    `role` says in errors what the columns are for. With `finite=False`, empty cells are NaN.
+    `role` says in errors what the columns are for.
 
     >>> pick_columns(pd.DataFrame({"Hand X (mm)": [1, 2]}), "hand_x", "position")
     array([[1.],
@@ -64,7 +64,7 @@ def pick_columns(
     chosen = match_names(names, list(table.columns), role)
     values = np.column_stack([as_numbers(table[name].to_numpy(), name) for name in chosen])
     values = values.astype(np.float64, copy=False)
-    if finite and not np.isfinite(values).all():
+    if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise ValueError(
             f"Column {chosen[column]!r} for {role} is empty, NaN or infinite in data row "
@@ -79,63 +79,44 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe,
     which `read_table` takes off again.
     """
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".csv", ".tsv", *PARQUET_SUFFIXES):
-        raise ValueError(f"{path} must end in .csv, .tsv or .parquet, to say what to write.")
     table = (table.reset_index() if any(table.index.names) else table).rename(columns=str)
+    if Path(path).suffix.lower() not in _PARQUET_SUFFIXES:
+        table = table.astype({n: "string" for n, kind in table.dtypes.items() if kind.kind == "O"})
+    write_arrow(pa.Table.from_pandas(table, preserve_index=False), path)
+
+
+def write_arrow(table: pa.Table, path: PathLike) -> None:
+    """`write_table` for an Arrow table."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".tsv", *_PARQUET_SUFFIXES):
+        raise ValueError(f"{path} must end in .csv, .tsv or .parquet, to say what to write.")
     with atomic_path(path) as temporary:
-        if suffix in PARQUET_SUFFIXES:
-            table.to_parquet(temporary, index=False)
+        if suffix in _PARQUET_SUFFIXES:
+            pq.write_table(table, temporary)
             return
-        for name in table.columns[[dtype.kind == "O" for dtype in table.dtypes]]:
-            table[name] = (
-                table[name].astype("string").str.replace(f"^({_FORMULA})", r"'\1", regex=True)
-            )
-        table = table.rename(columns=lambda name: re.sub(f"^({_FORMULA})", r"'\1", name))
+        formula, escaped = f"^({FORMULA})", r"'\1"
+        columns = [
+            pc.replace_substring_regex(column, formula, escaped)
+            if pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+            else column
+            for column in table.columns
+        ]
+        names = [re.sub(formula, escaped, name) for name in table.column_names]
         options = arrow_csv.WriteOptions(delimiter="\t" if suffix == ".tsv" else ",")
-        arrow_csv.write_csv(pa.Table.from_pandas(table, preserve_index=False), temporary, options)
+        arrow_csv.write_csv(pa.table(columns, names), temporary, options)
 
 
-def _parse(layout: Layout) -> pd.DataFrame:
-    names = [re.sub(f"^'({_FORMULA})", r"\1", name) for name in layout.names]
-    try:
-        parsed = arrow_csv.read_csv(
-            pa.py_buffer("\n".join([*layout.lines, ""]).encode()),
-            arrow_csv.ReadOptions(column_names=names, block_size=1 << 23),
-            arrow_csv.ParseOptions(delimiter=layout.separator),
-            arrow_csv.ConvertOptions(
-                null_values=_NULLS,
-                strings_can_be_null=True,
-                # With decimal commas, 1.234 must not pass for a fraction.
-                decimal_point=layout.decimal,
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        raise ValueError(f"a row is cut short or too long; mend it ({str(error)[:160]})") from None
-    table = parsed.to_pandas()
-    for name, kind in zip(names, parsed.schema.types, strict=True):
-        if pa.types.is_null(kind):
-            unnamed = name.startswith("column_")
-            table = table.drop(columns=name) if unnamed else table.assign(**{name: np.nan})
-        elif pa.types.is_string(kind):
-            codes, distinct = pd.factorize(table[name], use_na_sentinel=False)
-            table[name] = _tidied(pd.Series(distinct), layout.decimal).array.take(codes)
-    return table
-
-
-def _tidied(column: pd.Series, decimal: str) -> pd.Series:
-    """Numbers if all the cells are numbers as people type them, and trimmed text otherwise."""
-    text = column.str.strip()
-    text = text.mask(text.str.lower().isin(MISSING))
-    typed = text.str.normalize("NFKC").str.strip('"').str.replace("−", "-")
-    group = r"[ '.]" if decimal == "," else r"[ ',]"
-    grouped = typed.str.fullmatch(
-        rf"[-+]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{decimal}]\d*)?", na=False
-    )
-    typed = typed.mask(grouped, typed.str.replace(group, "", regex=True))
-    if decimal == ",":
-        typed = typed.str.replace(",", ".")
-    try:
-        return typed.astype(np.float64)
-    except ValueError:
-        return text.str.replace(f"^'({_FORMULA})", r"\1", regex=True)
+def _read_parquet(file: Path) -> dict[str, Array]:
+    with pq.ParquetFile(file) as parquet:
+        check_size("its columns", 4 * parquet.metadata.num_rows * parquet.metadata.num_columns)
+        table = parquet.read()
+    columns = {}
+    # pandas keeps an index that only counts outside the columns. One without a name is no data.
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and index["name"] is not None:
+            columns[str(index["name"])] = np.arange(index["start"], index["stop"], index["step"])
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if not name.startswith("__index_level_"):
+            is_coded = pa.types.is_dictionary(column.type)
+            columns[name] = (column.cast(column.type.value_type) if is_coded else column).to_numpy()
+    return columns

@@ -8,8 +8,8 @@ from bmigym.data.draft import (
     Draft,
     ShapeError,
     as_plane,
+    complete_rows,
     is_missing,
-    label_changes,
     one_value_each,
     optional_planes,
 )
@@ -17,8 +17,9 @@ from bmigym.data.limits import check_size
 from bmigym.data.names import listed
 from bmigym.data.options import IncompleteFileError, LoadOptions, LoadReport, option
 from bmigym.data.roles import Choice, Roles
+from bmigym.data.runs import label_changes, runs_of
 from bmigym.data.source import Reference, Source, is_ragged
-from bmigym.data.units import asked_bin_width, seconds_in, usual_step
+from bmigym.data.units import asked_bin_width, in_seconds, usual_step
 
 _SLACK = 1e-9  # Seconds. A spike on a bin's edge belongs to the later bin, however it was rounded.
 _GAP_STEPS = 2.5  # One lost sample of behaviour is bridged; two are a gap.
@@ -62,12 +63,8 @@ def draft_from_times(
                 f"No trial is as long as one bin of {width:g} s. Times must be seconds."
             )
         unusable["are empty"] = lengths == 0
-        lengths = lengths.astype(np.int64)
-        number = np.repeat(np.arange(1, len(lengths) + 1), lengths)
-        left = (
-            starts[number - 1]
-            + (np.arange(len(number)) - (np.cumsum(lengths) - lengths)[number - 1]) * width
-        )
+        index, within = runs_of(lengths.astype(np.int64))
+        number, left = index + 1, starts[index] + within * width
         counts = _binned(trains, left, width, label_changes(number))
         _check_shared_clock(trains, counts, left, name)
         observed = np.ones(len(left), dtype=bool)
@@ -120,7 +117,7 @@ class _Series:
         if roles.time:
             name = roles.time[0].name
             times = as_numbers(np.asarray(source.arrays[name]), name).ravel()
-            self._shared = times * (seconds_in(source.unit(name)) or 1.0)
+            self._shared = in_seconds(source, name, times)
         moved = roles.position[0].name
         if not self.has_clock(moved):
             rows = (max(source.arrays[moved].shape, default=0),)
@@ -162,11 +159,12 @@ class _Series:
         if points is None:
             last = np.searchsorted(times, left + width / 2, side="right") - 1
             return np.where(last[:, None] < 0, np.nan, values[last])
-        step = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
-        known = np.isfinite(as_numbers(values, choice[0].name)).all(axis=1)
+        step = _median_step(times)
+        known = complete_rows(as_numbers(values, choice[0].name))
         if not known.any():
             return np.full((len(left), values.shape[1]), np.nan)
-        times, values = times[known], values[known]
+        if not known.all():
+            times, values = times[known], values[known]
         breaks = np.flatnonzero(np.diff(times) > _GAP_STEPS * step)
         firsts, lasts = times[np.r_[0, breaks + 1]], times[np.r_[breaks, -1]]
         run = (np.searchsorted(firsts - step, left + _SLACK) - 1).clip(0)
@@ -178,12 +176,16 @@ class _Series:
         return np.where(inside[:, None], means, np.nan)
 
 
+def _median_step(times: Array) -> float:
+    return float(np.median(np.diff(times))) if len(times) > 1 else 0.0
+
+
 def _trial_intervals(
     source: Source, roles: Roles, options: LoadOptions, series: _Series
 ) -> tuple[Array, Array, int]:
     """Starts and stops in seconds, and how many trials the file marks, which may be 0."""
     times = series.times(roles.position[0].name)
-    step = np.median(np.diff(times)) if len(times) > 1 else 0
+    step = _median_step(times)
     if step > _MAX_STEP:
         raise ValueError(
             f"{roles.position[0]} has a row every {step:g} s, which is no movement's record. "
@@ -197,7 +199,7 @@ def _trial_intervals(
     def moments(name: str, role: str) -> Array:
         name = source.resolve(name, role)[0].name
         values = as_numbers(np.asarray(source.arrays[name]), name).ravel()
-        return values * (seconds_in(source.unit(name)) or 1.0)
+        return in_seconds(source, name, values.astype(np.float64))
 
     if start:
         starts = moments(start, "start")
@@ -241,10 +243,8 @@ def _spike_trains(source: Source, choice: Choice) -> tuple[list[Array], list[Arr
                 f"{name} is neither one list of spike times a unit nor counts by bin that match "
                 f"the position. See {option('counts')} and {option('position')}."
             )
-        scale = seconds_in(source.unit(name)) or 1.0
         for unit in reference.pick(units):
-            train = as_numbers(unit, name).ravel()
-            train = train if scale == 1 else train * scale
+            train = in_seconds(source, name, as_numbers(unit, name).ravel())
             trains.append(train if (train[1:] >= train[:-1]).all() else np.sort(train))
         if name in source.observed:
             spans += [span for span in reference.pick(source.observed[name]) if span.size]

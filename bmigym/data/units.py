@@ -2,19 +2,29 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_positive
-from bmigym.data.names import listed, plain_name
+from bmigym.data.names import last_part, listed, plain_name
 from bmigym.data.options import IncompleteFileError, LoadOptions, LoadReport, option
 from bmigym.data.source import Source, is_ragged
 
 _METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "μm": 1e-6, "in": 0.0254, "inch": 0.0254}
-_SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "ms": 1e-3, "msec": 1e-3, "millisecond": 1e-3}
+_SECONDS = {
+    name: seconds
+    for seconds, names in {
+        1.0: "s sec second seconds",
+        1e-3: "ms msec millisecond milliseconds",
+        1e-6: "us μs microsecond microseconds",
+    }.items()
+    for name in names.split()
+}
 _BIN_WIDTH = re.compile(r"(bin(width|size|length|duration)?|dt|timestep)(s|sec|ms)?")
 _WORKSPACE = (1e-3, 10.0)  # Metres. A span outside this means a wrong unit.
+_BINS_SAMPLED = 500
 _MAX_MEAN_RATE = 300.0  # Hz, over all channels. Threshold crossings stay well below it.
 
 
@@ -32,7 +42,15 @@ def metres_in(unit: object) -> float | None:
 
 def seconds_in(unit: object) -> float | None:
     """Seconds in a unit of time, or None for anything else."""
-    return _SECONDS.get(re.sub(r"(?<=second)s$", "", str(unit).strip().lower()))
+    return _SECONDS.get(str(unit).strip().casefold())
+
+
+def in_seconds(source: Source, name: str, values: Any) -> Any:
+    """`values` of the variable `name` in seconds, which they already are if it states no unit."""
+    scale = seconds_in(unit := source.unit(name) or "s")
+    if scale is None:
+        raise ValueError(f"{name} is in {unit!r}, but times must be in s, ms or us. Convert them.")
+    return values if scale == 1 else values * scale
 
 
 def usual_step(steps: Array, name: str) -> float:
@@ -40,7 +58,7 @@ def usual_step(steps: Array, name: str) -> float:
     steps = steps[np.isfinite(steps)]
     if not len(steps):
         return math.nan
-    middle = np.quantile(steps, 0.5, method="lower")
+    middle = np.sort(steps)[(len(steps) - 1) // 2]
     regular = np.abs(steps - middle) < middle / 2
     if regular.sum() * 2 < len(steps):
         raise ValueError(
@@ -59,7 +77,7 @@ def asked_bin_width(source: Source, options: LoadOptions) -> float | None:
             asked = float(number[1]) * _SECONDS[number[2] or "s"]
         else:
             name = source.resolve(asked, "bin_width")[0].name
-            asked = _single_value(source, name) * (seconds_in(source.unit(name)) or 1)
+            asked = in_seconds(source, name, _single_value(source, name))
     if asked is not None:
         check_positive("bin_width", asked, 2, "seconds (50 ms is 0.05)")
     return asked
@@ -73,15 +91,15 @@ def settle_bin_width(
     stated = {
         name: _single_value(source, name)
         for name, array in source.arrays.items()
-        if _BIN_WIDTH.fullmatch(plain_name(name.rpartition(".")[2]))
+        if _BIN_WIDTH.fullmatch(plain_name(last_part(name)))
         if not isinstance(options.bin_width, str) or not source.find(options.bin_width)
     } | dict([clock] if clock else [])
     stated = {name: value for name, value in stated.items() if value > 0}
     # A bare 0.05 can only be seconds, but a bare 1 or 50 might be milliseconds or bin numbers.
     widths = {
-        name: value * (seconds_in(source.unit(name)) or 1)
+        name: in_seconds(source, name, value)
         for name, value in stated.items()
-        if seconds_in(source.unit(name)) or 1e-3 <= value < 1
+        if (seconds_in(unit) if (unit := source.unit(name)) else 1e-3 <= value < 1)
     }
     agreeing = [name for name, w in widths.items() if math.isclose(w, asked or 0, rel_tol=0.02)]
     if asked is not None:
@@ -109,7 +127,7 @@ def settle_bin_width(
 
 def _is_step(name: str) -> bool:
     """Whether a name like `dt` could as well be the step of something other than the bins."""
-    return plain_name(name.rpartition(".")[2]).startswith(("dt", "timestep"))
+    return plain_name(last_part(name)).startswith(("dt", "timestep"))
 
 
 def _single_value(source: Source, name: str) -> float:
@@ -144,7 +162,8 @@ def settle_length_unit(
 
     span = 0.0
     if position is not None and not source.is_ours:
-        span = float(np.ptp(np.percentile(position, [1, 99], axis=0), axis=0).max())
+        ordered, outliers = np.sort(position.T), len(position) // 100
+        span = float((ordered[:, -1 - outliers] - ordered[:, outliers]).max())
 
     def fits(metres: float | None) -> bool:
         return bool(metres and (not span or _WORKSPACE[0] <= span * metres <= _WORKSPACE[1]))
@@ -177,14 +196,14 @@ def spikes_a_bin(counts: Array, bin_width: float, unit: str | None, name: str) -
             return counts
         spikes = counts * bin_width
         return np.where(np.abs(spikes - spikes.round()) < 1e-3, spikes.round(), spikes)
-    sign = None
+    sign, sample = None, counts[:: len(counts) // _BINS_SAMPLED + 1]
     if counts.dtype.kind == "f" and (counts != counts.round()).any():
         sign = "has fractions"
-    elif (mean := counts.mean() / bin_width) > _MAX_MEAN_RATE:
+    elif (mean := sample.mean() / bin_width) > _MAX_MEAN_RATE:
         sign = f"would mean {mean:,.0f} spikes a second on every channel"
-    elif np.count_nonzero(counts) > 20 and counts.min() >= 0 and not (counts == 1).any():
-        smallest = counts[counts > 0].min()
-        if smallest > 1 and (counts == 0).any():
+    elif not (sample == 1).any() and 20 < np.count_nonzero(counts) < counts.size:
+        smallest = np.abs(counts[counts != 0]).min()
+        if smallest > 1:
             sign = f"jumps from 0 to {smallest:g}"
     if sign and counts.min() >= 0:
         raise IncompleteFileError(

@@ -1,7 +1,10 @@
 """The arrays in a MAT, HDF5, NumPy or table file, by dotted name."""
 
 import math
+import textwrap
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +12,7 @@ import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.core.files import PathLike
-from bmigym.data.limits import check_size
+from bmigym.data.limits import TooLargeError, check_size
 
 ARRAY_SUFFIXES = (".mat", ".h5", ".hdf5", ".npz", ".npy")
 
@@ -27,18 +30,27 @@ def read_variables(path: PathLike) -> Variables:
     file = Path(path)
     suffix = file.suffix.lower()
     if suffix not in ARRAY_SUFFIXES:
-        from bmigym.data.tables import read_table
+        from bmigym.data.tables import read_columns
 
-        return {str(name): column.to_numpy() for name, column in read_table(file).items()}
-    with file.open("rb"):  # A missing file is an OSError, not a damaged one.
-        pass
-    try:
+        return read_columns(file)
+    with reading(file):
         if suffix in (".npz", ".npy"):
             return _read_numpy(file)
         return _read_mat(file) if suffix == ".mat" else _read_hdf5(file, matlab=False)
-    except Exception as error:  # These libraries raise a dozen types for a damaged file.
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[None]:
+    """Turns whatever a library raises for a damaged file into one error that says so."""
+    file.open("rb").close()  # A missing file is an OSError, not a damaged one.
+    try:
+        yield
+    except TooLargeError as error:
+        raise TooLargeError(f"{file}: {error}") from None
+    except Exception as error:
+        reason = textwrap.shorten(str(error.__cause__ or error), 200)
         raise ValueError(
-            f"{file} cannot be read as a {suffix} file ({' '.join(str(error).split())[:200]}). "
+            f"{file} cannot be read as a {file.suffix.lower()} file ({reason}). "
             "If it is cut short or of another type, copy or export it again."
         ) from None
 
@@ -46,7 +58,7 @@ def read_variables(path: PathLike) -> Variables:
 def _read_numpy(file: Path) -> Variables:
     if file.suffix.lower() == ".npy":
         mapped = np.lib.format.open_memmap(file, mode="r")
-        check_size(file.name, mapped.nbytes)
+        check_size("its array", mapped.nbytes)
         return {file.stem: np.array(mapped)}
     with zipfile.ZipFile(file) as archive:
         check_size("its arrays", sum(member.file_size for member in archive.infolist()))
@@ -66,10 +78,11 @@ def _read_numpy(file: Path) -> Variables:
 def _read_mat(file: Path) -> Variables:
     import scipy.io
 
-    if scipy.io.matlab.matfile_version(file)[0] == 2:
-        return _read_hdf5(file, matlab=True)
-    check_size(file.name, file.stat().st_size)
-    content = scipy.io.loadmat(file, appendmat=False)
+    with file.open("rb") as stream:
+        if scipy.io.matlab.matfile_version(stream)[0] == 2:
+            return _read_hdf5(file, matlab=True)
+        check_size("its arrays", file.stat().st_size)
+        content = scipy.io.loadmat(stream)
     return _fields({name: _v5(value) for name, value in content.items() if name[:2] != "__"})
 
 
@@ -81,13 +94,15 @@ def _v5(value: Any) -> Variables:
         check_size("a sparse matrix", math.prod(value.shape) * value.dtype.itemsize)
         value = value.toarray()
     if value.dtype.names:
-        fields = {name: [_v5(v) for v in value[name].ravel("F")] for name in value.dtype.names}
         if value.size == 1:
-            return _fields({name: items[0] for name, items in fields.items()})
-        return _fields({name: _elements(items, value.shape) for name, items in fields.items()})
-    if value.dtype.hasobject:
-        return _elements([_v5(item) for item in value.ravel("F")], value.shape)
-    return {"": _squeezed(value)}
+            return _fields({name: _v5(value[name].item()) for name in value.dtype.names})
+        return _fields({name: _v5(value[name]) for name in value.dtype.names})
+    if not value.dtype.hasobject:
+        return {"": _squeezed(value)}
+    items = value.ravel("F").tolist()
+    if items and all(type(item) is np.ndarray and not item.dtype.hasobject for item in items):
+        return {"": _ragged(list(map(_squeezed, items)), value.shape)}
+    return _elements(list(map(_v5, items)), value.shape)
 
 
 def _read_hdf5(file: Path, matlab: bool) -> Variables:
@@ -148,13 +163,13 @@ def _fields(fields: dict[str, Variables]) -> Variables:
 
 def _elements(items: list[Variables], shape: tuple[int, ...]) -> Variables:
     """One object array for each path that any item has; an item without it gets an empty array."""
-    gathered = {}
-    for path in dict.fromkeys(path for item in items for path in item):
-        values = np.fromiter((item.get(path, np.empty(0)) for item in items), object, len(items))
-        gathered[path] = (
-            values if max(shape, default=1) == len(items) else values.reshape(shape, order="F")
-        )
-    return gathered
+    paths, empty = dict.fromkeys(path for item in items for path in item), np.empty(0)
+    return {path: _ragged([item.get(path, empty) for item in items], shape) for path in paths}
+
+
+def _ragged(arrays: list[Array], shape: tuple[int, ...]) -> Array:
+    values = np.fromiter(arrays, object, len(arrays))
+    return values if max(shape, default=1) == len(arrays) else values.reshape(shape, order="F")
 
 
 def _squeezed(array: Array) -> Array:

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bmigym import Recording
@@ -48,6 +49,13 @@ def test_what_is_exported_loads_back_equal(tmp_path, suffix, case):
     loaded = Recording.load(tmp_path / f"run{suffix}")
     for name, value in vars(CASES[case]).items():
         assert np.array_equal(getattr(loaded, name), value), name
+
+
+def test_channels_keep_their_order_when_a_spreadsheet_sorts_the_columns(tmp_path):
+    recording, path = example(channels=12), tmp_path / "run.csv"
+    recording.save(path)
+    pd.read_csv(path).sort_index(axis=1).to_csv(path, index=False)
+    assert np.array_equal(Recording.load(path).counts, recording.counts)
 
 
 def test_nwb_is_valid_and_its_spike_times_give_the_counts(tmp_path):

@@ -82,6 +82,21 @@ def test_a_table_that_states_its_units_needs_no_keywords(load, reaches):
     assert np.allclose(recording.target, reaches.target / 1000)
 
 
+def test_a_clock_may_be_dates_and_is_never_read_in_the_wrong_unit(load, reaches):
+    table = columns(reaches)
+    ms = 2 * table.pop("Time (ms)")
+    dates = pd.Timestamp("2024-03-01 10:00") + pd.to_timedelta(ms, "ms")
+    for clock in ({"time_us": ms * 1000}, {"timestamp": dates}):
+        assert load(table | clock, ".csv").bin_width == pytest.approx(0.1)
+    with pytest.raises(ValueError, match="bin width is not plain"):
+        load(table | {"time (min)": ms / 60_000}, ".csv")
+
+
+def test_labels_stored_in_bytes_do_not_wrap(load, reaches):
+    variables = {"spikes": reaches.spikes, "pos": reaches.pos, "trial": np.uint8(reaches.trial)}
+    assert np.array_equal(load(variables, **UNITS).trial - 2, reaches.trial - 2)
+
+
 def test_columns_are_chosen_by_list_pattern_or_slice(load, reaches):
     table = load(
         columns(reaches), ".csv", counts=["unit_3", "UNIT 1*"], position="target_x,target_y"

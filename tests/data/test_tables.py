@@ -14,6 +14,7 @@ AS_SAVED = {
     "windows": "\ufeffU,Y\r\n1.5,-2\r\n1234.25,0\r\n3,4.75",
     "german": "u;y\n1,5;-2\n1.234,25;0\n3;4,75\n",
     "tabs": "u\ty\t\n1,5\t-2\t\n1 234,25\t0\t\n3\t4,75\t\n",
+    "old mac": "u,y\r1.5,-2\r1234.25,0\r3,4.75\r",
     "title": "Run 7, left arm\n\nRate,1000\nu,y\n1.5,-2\n,\n1234.25,0\n3,4.75\n,\n",
     "sep line": "sep=;\nu;y\n1.5;-2\n1234.25;0\n3;4.75\n",
     "units row": "u,y\nrad,mV\n1.5,-2\n1234.25,0\n3,4.75\n",
@@ -99,3 +100,44 @@ def test_text_is_no_formula_to_a_spreadsheet_and_reads_back_unchanged(tmp_path):
     assert [raw.columns[0], *raw.iloc[:2, 0]] == ["'=name", "'=1+1", "'@x"]
     assert read_table(tmp_path / "out.csv").to_dict("list") == table.to_dict("list")
     assert table.iloc[0, 0] == "=1+1"
+
+
+LONG = [f"{i};{i % 7}" for i in range(2000)]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("# 5;6", None),
+        (" ; ", None),
+        ("700;300", 300),
+        ("700;-1", -1),
+        ("700;0,125", 0.125),
+        ("700;0.125", 0.125),
+    ],
+)
+def test_a_row_unlike_the_rest_is_understood_deep_in_a_file(tmp_path, line, expected):
+    table = read(tmp_path, "\n".join(["u;y", *LONG[:700], line, *LONG[700:]]))
+    values = [i % 7 for i in range(2000)]
+    values[700:700] = [] if expected is None else [expected]
+    assert table["y"].tolist() == values
+
+
+def test_a_doubtful_number_is_refused_deep_in_a_file(tmp_path):
+    with pytest.raises(ValueError, match=r"1\.234 could have"):
+        read(tmp_path, "\n".join(["u;y", *LONG[:700], "700;1.234", *LONG[700:]]))
+
+
+def test_labels_stay_text_and_small_numbers_do_not_wrap(tmp_path):
+    table = read(tmp_path, "block,n\n1_2,3\n#4_1,4\n1_3,5\n")
+    assert table["block"].tolist() == ["1_2", "1_3"]
+    assert (table["n"] - 4).tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(3, 7, 2), pd.Index([3, 5])])
+def test_a_parquet_index_is_a_column_only_if_it_has_a_name(tmp_path, index):
+    table, path = pd.DataFrame({"kind": pd.Categorical(["a", "b"])}, index), tmp_path / "t.parquet"
+    table.to_parquet(path)
+    assert read_table(path).to_dict("list") == {"kind": ["a", "b"]}
+    table.rename_axis("trial").to_parquet(path)
+    assert read_table(path).to_dict("list") == {"trial": [3, 5], "kind": ["a", "b"]}

@@ -79,5 +79,5 @@ def test_a_pickle_in_an_archive_is_never_loaded(tmp_path):
 def test_an_array_past_the_limit_is_refused_before_it_is_read(tmp_path):
     with h5py.File(tmp_path / "huge.h5", "w") as file:
         file.create_dataset("counts", (10**6, 10**5), float, chunks=(100, 100))
-    with pytest.raises(ValueError, match="limit is 8 GiB"):
+    with pytest.raises(ValueError, match=r"huge\.h5: its arrays would take .* limit is 8 GiB"):
         read_variables(tmp_path / "huge.h5")

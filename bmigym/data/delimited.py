@@ -1,0 +1,122 @@
+"""Delimited text as one vector a column. Arrow parses it; cells as people type them are mended."""
+
+import dataclasses
+import itertools
+import re
+import unicodedata
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from bmigym.core.arrays import Array
+from bmigym.data.layout import MISSING, Layout, decimal_mark, find_layout, sifted
+
+FORMULA = r"'*[=+\-@\t\r]"  # A spreadsheet runs a cell that starts like this.
+
+_ESCAPE = re.compile(f"^'(?={FORMULA})")
+_NULLS = sorted({"NaN", *MISSING, *map(str.upper, MISSING), *map(str.title, MISSING)})
+_TEXT_TYPES = (pa.string().id, pa.binary().id)  # Binary, where the text is not UTF-8.
+_BLOCK_BYTES = (1 << 18, 1 << 21)  # Arrow gives each block to a thread, at a cost a column.
+_CELLS_JUDGED = 1000
+
+
+def parse_delimited(data: bytes) -> dict[str, Array]:
+    """Numbers and dates as such, with NaN for missing numbers; text as objects, or None.
+
+    Columns of small whole numbers may be uint8.
+    """
+    layout = find_layout(data)
+    columns = _columns(layout)
+    # Fractions that the layout's sample did not show, with the other mark, have come out as text.
+    cells = set(itertools.chain(*layout.sample))
+    for column in columns:
+        if _is_text(column):
+            cells.update(_texts(column.unique()[:_CELLS_JUDGED]))
+    decimal = decimal_mark(cells, layout.separator)
+    if decimal != layout.decimal:
+        columns = _columns(dataclasses.replace(layout, decimal=decimal))
+    vectors = {}
+    for name, column in zip(layout.names, columns, strict=True):
+        if column.null_count < len(column):
+            vectors[name] = _mended(column, decimal) if _is_text(column) else column.to_numpy()
+        elif not name.startswith("column_"):
+            vectors[name] = np.full(len(column), np.nan)
+    return {_ESCAPE.sub("", name): vector for name, vector in vectors.items()}
+
+
+def _columns(layout: Layout) -> list[pa.ChunkedArray]:
+    # Most files need no look at each line, and their counts can go straight into bytes.
+    cells = zip(layout.names, zip(*layout.sample, strict=True), strict=False)
+    small = [name for name, own in cells if "".join(own).isdigit() and max(map(len, own)) < 3]
+    with suppress(pa.ArrowInvalid):
+        table = _table(layout.body, layout, dict.fromkeys(small, pa.uint8()))
+        if not _shows_stray_rows(table[0]):
+            return table.columns
+    try:
+        return _table(sifted(layout), layout, {}).columns
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"a row is cut short or too long; mend it ({str(error)[:160]})") from None
+
+
+def _shows_stray_rows(first: pa.ChunkedArray) -> bool:
+    """Whether a table's first column may hold the start of a comment or of an empty row."""
+    if first.null_count or not _is_text(first):
+        return bool(first.null_count)
+    return pc.any(pc.match_substring_regex(first, r"^(?:[#%]|[^[:graph:]]*$)")).as_py()
+
+
+def _table(rows: bytes | memoryview, layout: Layout, types: dict[str, pa.DataType]) -> pa.Table:
+    least, most = _BLOCK_BYTES
+    return arrow_csv.read_csv(
+        pa.py_buffer(rows),
+        arrow_csv.ReadOptions(
+            column_names=layout.names,
+            block_size=min(max(len(rows) // pa.cpu_count() + 1, least), most),
+        ),
+        arrow_csv.ParseOptions(delimiter=layout.separator),
+        arrow_csv.ConvertOptions(
+            column_types=types,
+            null_values=_NULLS,
+            strings_can_be_null=True,
+            # With decimal commas, 1.234 must not pass for a fraction.
+            decimal_point=layout.decimal,
+        ),
+    )
+
+
+def _is_text(column: pa.ChunkedArray) -> bool:
+    return column.type.id in _TEXT_TYPES
+
+
+def _texts(cells: pa.Array) -> list[str]:
+    raw = cells.view(pa.binary()).to_pylist()
+    return [(cell or b"").decode(errors="replace").replace("\n", " ").strip() for cell in raw]
+
+
+def _mended(column: pa.ChunkedArray, decimal: str) -> Array:
+    """Numbers if all the cells are numbers as people type them, and trimmed text otherwise."""
+    coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    texts = [None if text.lower() in MISSING else text for text in _texts(coded.dictionary)]
+    try:
+        values = np.array([_typed_number(text or "nan", decimal) for text in texts])
+    except ValueError:
+        values = np.array([text and _ESCAPE.sub("", text) for text in texts], dtype=object)
+    return values[coded.indices.to_numpy()]
+
+
+def _typed_number(text: str, decimal: str) -> float:
+    """A number with any minus sign, width of digit or thousands mark.
+
+    >>> _typed_number("−1.234,5", ","), _typed_number("1'234.5", ".")
+    (-1234.5, 1234.5)
+    """
+    text = unicodedata.normalize("NFKC", text).strip('"').replace("−", "-")
+    group = "[ '.]" if decimal == "," else "[ ',]"
+    if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{decimal}]\d*)?", text):
+        text = re.sub(group, "", text)
+    if "_" in text:  # Python would read the label 1_2 as twelve.
+        raise ValueError(f"{text} is no number")
+    return float(text.replace(decimal, "."))

@@ -17,6 +17,7 @@ from bmigym.core.files import PathLike
 from bmigym.core.progress import track
 from bmigym.data.store import Storable
 from bmigym.data.tables import write_table
+from bmigym.envs.base import MAX_ENVS
 from bmigym.envs.cursor import CursorWorld
 from bmigym.envs.history import History
 from bmigym.envs.lookup import world_of
@@ -108,9 +109,16 @@ def train_policy(
     recipe = RECIPES[algorithm]
     steps, envs = recipe.steps if steps is None else steps, recipe.envs if envs is None else envs
     check_count("steps", steps, 1, MAX_STEPS)
+    check_count("envs", envs, 1, MAX_ENVS)
     check_count("seed", seed, 0, 2**31)
     settings |= env_settings or {}
-    if isinstance(world_of(gym.make_vec(env_id, 1, **settings)), CursorWorld):
+    world = world_of(gym.make_vec(env_id, 1, **settings))
+    if isinstance(world, CursorWorld):
+        if settings.get("control", "brain") != "brain":
+            raise ValueError(
+                f"With control={settings['control']!r} a policy has nothing to learn from. "
+                "Leave control out."
+            )
         history, settings = history or COUNT_HISTORY, recipe.cursor | settings
     history = history or History()
     options = recipe.settings | (hyperparameters or {})
@@ -131,7 +139,7 @@ def train_policy(
         rollout = envs * getattr(model, "n_steps", 1)
         leg = rollout * math.ceil(min(steps / _LEGS, _LONGEST_LEG) / rollout)
         schedule, starts = model.lr_schedule, range(model.num_timesteps, steps, leg)
-        for start in track(starts, f"{algorithm.upper()} legs", len(starts), show=progress):
+        for start in track(starts, f"Training {algorithm.upper()}", len(starts), show=progress):
             rate = schedule(1 - start / steps) * (1 - start / steps)
             model.lr_schedule = lambda _, rate=rate: rate
             began = time.process_time()

@@ -96,7 +96,7 @@ def make_agent(
         title, place, options = _AGENTS[system][known]
         return title, pkgutil.resolve_name(f"bmigym.agents.{place}")(env, **options)
     if known.endswith(".npz"):
-        return name, PolicyAgent(Policy.load(name), env)
+        return Entrant(name).label, PolicyAgent(Policy.load(name), env)
     if ":" in name and _is_agent_class(found := (entrant := Entrant(name)).find()):
         return entrant.label, found(env)
     raise ValueError(

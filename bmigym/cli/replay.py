@@ -33,11 +33,11 @@ def replay(
     The flags from --counts on say how to read a recording, as for `bmigym inspect`.
     """
     from bmigym.data.store import is_saved_model
-    from bmigym.viz.replay import Replay, check_export_path
+    from bmigym.viz.replay import Replay, check_export
 
     pixels, saved = flags.parse_size(size), [is_saved_model(file) for file in files]
     if export:
-        check_export_path(export)
+        check_export(export, speed, pixels, fps)
     if file_options and all(saved):
         names = ", ".join("--" + name.replace("_", "-") for name in file_options)
         raise ValueError(

@@ -19,7 +19,7 @@ def run(
         typer.Argument(
             help="CenterOut, RandomTarget, GridSelection, Fitts, Wrist, Micromotion or Stimulation."
         ),
-    ],
+    ] = "CenterOut",
     agent: Annotated[
         list[str] | None,
         typer.Option(
@@ -51,8 +51,10 @@ def run(
 
     from bmigym.bench import lineup
     from bmigym.bench.episodes import run_episodes
+    from bmigym.core.checks import check_count
     from bmigym.envs.names import environment_id, make_environment, system_named
-    from bmigym.viz.replay import Replay, check_export_path, check_save_path
+    from bmigym.viz.replay import Replay, check_export, check_save_path, check_speed
+    from bmigym.viz.timeline import MAX_PANES
 
     system = system_named(env)
     if list_agents:
@@ -65,19 +67,22 @@ def run(
             "Give this one its settings with --set."
         )
     chosen = flags.environment_settings(settings, subject, channels, trials)
-    usual = (
-        "zero" if chosen.get("control") in ("hand", "observe") else lineup.agent_names(system)[0]
-    )
+    if (control := chosen.get("control")) == "person":
+        raise ValueError("No one would steer with control=person. To steer, use: bmigym play")
+    usual = "zero" if control in ("hand", "observe") else lineup.agent_names(system)[0]
     names, pixels = flags.split_names(agent) or [usual], flags.parse_size(size)
     if save:
         check_save_path(save, system)
         flags.refuse_to_overwrite(save, [subject, *names])
     if export:
-        check_export_path(export)
+        check_export(export, speed, pixels, fps)
+    if render or export:
+        check_count("The number of agents to show", len(names), 1, MAX_PANES)
     if render:
         from bmigym.viz.scenes.player import NO_DISPLAY_CURE
         from bmigym.viz.scenes.window import start_display
 
+        check_speed(speed)
         start_display(NO_DISPLAY_CURE)
     made = make_environment(env, **lineup.settings_for(system, names) | chosen)
     agents = [lineup.make_agent(name, made, seed, tune) for name in names]

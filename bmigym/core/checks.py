@@ -1,8 +1,9 @@
 """Checks for the public edge. Each error says what came in and what was expected."""
 
 import importlib
+import inspect
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from numbers import Integral, Real
 from types import ModuleType
 
@@ -53,6 +54,17 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         raise ValueError(
             f"{name} is {_shown(value)}, but it must be one of {', '.join(map(repr, choices))}."
+        )
+
+
+def check_keywords(owner: str, function: Callable[..., object], keywords: Iterable[str]) -> None:
+    """Require that `function` takes these keywords, and list those that it does take otherwise."""
+    parameters = inspect.signature(function).parameters
+    if any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
+        return
+    if unknown := sorted(set(keywords) - set(parameters)):
+        raise TypeError(
+            f"{owner} has no setting {', '.join(unknown)}. It has {', '.join(parameters)}."
         )
 
 

@@ -3,6 +3,7 @@
 A system implements `World` once. Seeding, action checks, autoreset and rendering live here.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,7 +15,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_choice, check_count
+from bmigym.core.checks import check_choice, check_count, check_keywords
 from bmigym.core.rng import draw_key
 
 if TYPE_CHECKING:
@@ -89,13 +90,22 @@ def _wrong_shape(action: Any, expected: tuple[int, ...]) -> ValueError:
     return ValueError(f"The action has shape {np.shape(action)}, but needs shape {expected}.")
 
 
+def _name(env: "WorldEnv | WorldVectorEnv") -> str:
+    return type(env).__name__.removesuffix("Env").removesuffix("Vector")
+
+
+def _new_world(env: "WorldEnv | WorldVectorEnv", batch: int) -> World:
+    make = functools.partial(env.world_type, batch)
+    check_keywords(_name(env), make, env.settings)
+    return make(**env.settings)
+
+
 def _renderer_for(env: "WorldEnv | WorldVectorEnv") -> "Renderer | None":
     if env.render_mode is None:
         return None
     from bmigym.envs.rendering import Renderer
 
-    title = type(env).__name__.removesuffix("Env").removesuffix("Vector")
-    return Renderer(len(env.world.actions), env.render_mode, title)
+    return Renderer(len(env.world.actions), env.render_mode, _name(env))
 
 
 def _nothing_to_render() -> Any:
@@ -111,7 +121,7 @@ class WorldEnv(gym.Env[Array, Array]):
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
         check_choice("render_mode", render_mode, [None, *RENDER_MODES])
         self.render_mode, self.settings = render_mode, settings
-        self.replace_world(self.world_type(1, **settings))
+        self.replace_world(_new_world(self, 1))
         self.observation_space = self.world.observation_space
         self.action_space = self.world.action_space
         self.metadata = self.metadata | {"render_fps": 1 / self.world.step_seconds}
@@ -194,7 +204,7 @@ class WorldVectorEnv(VectorEnv[Array, Array, Array]):
         check_count("num_envs", num_envs, 1, MAX_ENVS)
         check_choice("render_mode", render_mode, [None, *RENDER_MODES])
         self.num_envs, self.render_mode, self.settings = num_envs, render_mode, settings
-        self.replace_world(self.world_type(num_envs, **settings))
+        self.replace_world(_new_world(self, num_envs))
         self.single_observation_space = self.world.observation_space
         self.single_action_space = self.world.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)

@@ -8,7 +8,13 @@ import gymnasium as gym
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_count, check_number, check_positive, finite_array
+from bmigym.core.checks import (
+    check_count,
+    check_keywords,
+    check_number,
+    check_positive,
+    finite_array,
+)
 from bmigym.envs.base import World, WorldEnv, WorldVectorEnv
 from bmigym.sim import stimulation as sim
 from bmigym.stim.lead import Lead
@@ -167,6 +173,7 @@ class StimulationWorld(World):
     """
 
     def __init__(self, batch: int, **settings: Any) -> None:
+        check_keywords("DeepBrainStimulation", StimulationTask, settings)
         self.task = task = StimulationTask(**settings)
         self.anatomy = anatomy_of(task)
         sensors, contacts = len(task.sensors), task.lead.contacts

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from bmigym.core.checks import check_positive
+from bmigym.core.checks import check_count, check_number, check_positive
 from bmigym.core.files import PathLike, atomic_path
 from bmigym.data.recording import Recording
 from bmigym.data.store import Storable
@@ -76,7 +76,7 @@ class Replay(Storable):
         """Play in a window until it is closed. The other arguments are those of `export`."""
         from bmigym.viz.scenes.player import Player, watch
 
-        check_positive("speed", speed, _FASTEST)
+        check_speed(speed)
         player = Player(self.runs, speed, wait)
         player.seconds, stop = player.timeline.span(first, last)
         watch(player, stop, close_at_end)
@@ -107,8 +107,7 @@ class Replay(Storable):
         """
         from bmigym.viz.scenes.movie import write_movie
 
-        check_export_path(path)
-        check_positive("speed", speed, _FASTEST)
+        check_export(path, speed, size, fps)
         timeline = Timeline(self.runs, wait)
         start, stop = timeline.span(first, last)
         if seconds is not None:
@@ -123,9 +122,24 @@ def check_save_path(path: PathLike, system: str) -> None:
     _check_suffix(path, (".npz", *(_RECORDING_SUFFIXES if system == "cursor" else ())))
 
 
-def check_export_path(path: PathLike) -> None:
-    """Refuse a name that `Replay.export` could not write to."""
+def check_export(
+    path: PathLike, speed: float, size: tuple[int, int] | None, fps: float | None
+) -> None:
+    """Refuse settings that `Replay.export` could not write with."""
     _check_suffix(path, _MOVIE_SUFFIXES)
+    check_speed(speed)
+    suffix = Path(path).suffix.lower()
+    if fps is not None:
+        check_number("fps", fps, 1, 50 if suffix == ".gif" else 240)
+    for name, pixels in zip(("The width", "The height"), size or (), strict=size is not None):
+        check_count(name, pixels, 120, 8192)
+        if suffix == ".mp4" and pixels % 2:
+            raise ValueError(f"{name} is {pixels} pixels, but an MP4 needs an even number.")
+
+
+def check_speed(speed: float) -> None:
+    """Refuse a playback speed that makes no sense."""
+    check_positive("speed", speed, _FASTEST)
 
 
 def _check_suffix(path: PathLike, suffixes: tuple[str, ...]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from bmigym.core.checks import check_count
 from bmigym.viz.episodes import Episodes
 
+MAX_PANES = 8  # Runs side by side; more would be unreadable.
 _ROUNDING = 1e-6  # Of a frame.
 
 
@@ -64,11 +65,12 @@ class Timeline:
     def moments(self, seconds: float) -> list[Moment]:
         """Where each run is."""
         part = self.chapter_at(seconds) if self.waits else 0
-        moments = []
-        for run, (start, end) in zip(self.runs, self._edges[:, part : part + 2], strict=True):
-            place = start + max(seconds - self._part_times[part], 0) / run.step_seconds
+        into_part = max(float(seconds - self._part_times[part]), 0)
+        edges, moments = self._edges[:, part : part + 2].tolist(), []
+        for run, (start, end) in zip(self.runs, edges, strict=True):
+            place = start + into_part / run.step_seconds
             frame = min(int(place + _ROUNDING), end - 1)
-            moments.append(Moment(run, int(frame), min(round(float(place - frame), 5), 1.0)))
+            moments.append(Moment(run, frame, min(round(place - frame, 5), 1.0)))
         return moments
 
 

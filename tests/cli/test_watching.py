@@ -89,6 +89,11 @@ def test_no_display_names_the_export_option(bmigym, monkeypatch, line):
     ("line", "message"),
     [
         ("run pong", "must be one of CenterOut"),
+        ("run --save a.npz --export a.mp4 --size 333x240", "an even number"),
+        ("run --save a.npz --export a.gif --speed 0", "speed is 0"),
+        ("run --save a.npz --export a.gif --agent " + "kf," * 9, "agents to show is 9"),
+        ("run --set control=person", "bmigym play"),
+        ("train --set control=hand", "nothing to learn from"),
         ("run CenterOut --agent kalmann", "kf, rekf"),
         ("run CenterOut --agent kf --set control=hand", "kf would move nothing"),
         ("run CenterOut --set hold", "like hold=0.3"),

@@ -192,3 +192,8 @@ def test_a_replaced_world_needs_a_whole_reset_and_then_runs_as_its_own_environme
                 env.reset(options={"reset_mask": np.array([True, False, True])})
         assert same(env.reset(seed=0), fresh.reset(seed=0))
         assert same(rollout(env, actions), rollout(fresh, actions))
+
+
+def test_an_unknown_setting_is_named_beside_the_known_ones(spec):
+    with pytest.raises(TypeError, match=r"has no setting typo\. It has \w+, \w+"):
+        gym.make(spec[0], typo=1)

@@ -1,5 +1,6 @@
 """GIF, MP4 and PNG files of episodes, made with no display."""
 
+import itertools
 import math
 import subprocess
 import tempfile
@@ -11,7 +12,6 @@ import imageio_ffmpeg
 import numpy as np
 import pygame
 
-from bmigym.core.checks import check_count, check_number
 from bmigym.core.files import atomic_path
 from bmigym.core.progress import track
 from bmigym.viz.scenes.canvas import new_surface
@@ -41,19 +41,14 @@ def write_movie(
     """Write `span` seconds of `timeline` atomically, a frame at a time. A PNG shows their end."""
     suffix, stage = path.suffix.lower(), Stage([run.system for run in timeline.runs])
     fps = _USUAL_FPS[suffix] if fps is None else fps
-    check_number("fps", fps, 1, 50 if suffix == ".gif" else 240)
-    width, height = stage.size if size is None else size
-    for name, pixels in (("The width", width), ("The height", height)):
-        check_count(name, pixels, 120, 8192)
-        if suffix == ".mp4" and pixels % 2:
-            raise ValueError(f"{name} is {pixels} pixels, but an MP4 needs an even number.")
+    width, height = size or stage.size
     surface = new_surface((width, height))
     start, stop = span[0], span[1] - 1e-5 * timeline.step_seconds  # Not yet the next chapter.
 
     def frames(times: Iterable[float]) -> Iterator[pygame.Surface]:
-        for seconds in times:
+        for seconds, repeats in itertools.groupby(times):
             stage.draw(surface, timeline.moments(seconds))
-            yield surface
+            yield from (surface for _ in repeats)
 
     if suffix == ".png":
         with atomic_path(path) as temporary:

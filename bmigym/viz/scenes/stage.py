@@ -10,9 +10,8 @@ from bmigym.core.checks import check_choice
 from bmigym.viz.scenes.canvas import Box, Canvas
 from bmigym.viz.scenes.colours import BACKGROUND, TEXT
 from bmigym.viz.scenes.scene import Scene
-from bmigym.viz.timeline import Moment
+from bmigym.viz.timeline import MAX_PANES, Moment
 
-MAX_PANES = 8
 # The least room that a scene needs, in points, with its panels side by side and stacked.
 _WIDE, _TALL = (960, 544), (416, 544)
 _SCENES = {

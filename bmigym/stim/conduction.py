@@ -11,7 +11,7 @@ from bmigym.core.arrays import Array
 from bmigym.stim.domain import Grid
 
 
-def stiffness(grid: Grid, tensors: Array) -> sparse.csr_array:
+def stiffness(grid: Grid, tensors: Array) -> sparse.dia_array | sparse.csr_array:
     """K [nodes, nodes], such that K f is the current that leaves each node, in A.
 
     `tensors` is the conductivity, [axes, axes] or that at each node. Walls are left insulating.
@@ -33,7 +33,7 @@ def stiffness(grid: Grid, tensors: Array) -> sparse.csr_array:
         bands[stride] = bands[-stride] = -links.ravel()[:-stride]
         bands[0][stride:] -= bands[stride]
         bands[0][:-stride] -= bands[stride]
-    matrix = sparse.diags_array(list(bands.values()), offsets=list(bands), format="csr")
+    matrix = sparse.diags_array(list(bands.values()), offsets=list(bands))
 
     @functools.cache
     def gradient(axis: int) -> sparse.csr_array:

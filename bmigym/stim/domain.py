@@ -36,7 +36,7 @@ class Grid:
         """[axes], m."""
         return np.divide(self.size, np.subtract(self.shape, 1))
 
-    @property
+    @functools.cached_property
     def axes(self) -> tuple[Array, ...]:
         """The nodes' coordinates on each axis."""
         return tuple(np.linspace(0, *axis) for axis in zip(self.size, self.shape, strict=True))
@@ -44,7 +44,7 @@ class Grid:
     @property
     def floating(self) -> bool:
         """Whether no wall is grounded, which leaves the potential without a zero."""
-        return not np.any(self.grounded)
+        return not any(map(any, self.grounded))
 
     @functools.cached_property
     def free(self) -> tuple[Any, ...]:
@@ -75,6 +75,11 @@ class Grid:
         widths = list(self.widths)
         widths[axis] = np.full(self.shape[axis] - 1, self.spacing[axis])
         return functools.reduce(np.multiply.outer, widths)
+
+    def on_grounded_wall(self, points: Array) -> Array:
+        """Whether each of `points` [points, axes] is."""
+        at_walls = np.abs((points / self.size)[..., None] - (0, 1)) < 1e-9
+        return np.any(at_walls & self.grounded, axis=(1, 2))
 
     def check_points(self, points: ArrayLike) -> Array:
         """`points` as [points, axes], all inside the box."""

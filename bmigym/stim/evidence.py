@@ -1,16 +1,17 @@
 """Marginal likelihood for data on a grid, whose modes are independent."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.stim.prior import Bounds, Prior
+from bmigym.stim.scoring import Misfit, descend
 
 _SAMPLE = 1_024  # The fit sees this many leading terms, and as many that stand for the rest.
 _SURPRISE = 40.0  # A square this many times its variance must be in the sample itself.
 _ROUNDS = 6
+_MOST_EVIDENCE = 1e4  # Terms. The sample cannot place the best prior more finely than so many do.
 _DIFFERENCE_ORDER = 4
 _NOISE_MARGIN = 2.0
 _ROUGHNESS_SAMPLE, _ROUGHNESS_INSTANTS = 50_000, 32
@@ -41,51 +42,45 @@ def fit_independent(
     over `counts` of them is `squares`. All are [terms]; `wavenumbers` is [axes, terms].
     """
 
-    def loss(prior: Prior) -> tuple[float, Array]:
+    def misfit(logs: Array) -> Misfit:
+        prior = guess.with_logs(logs)
         signal, noise = kept_gains * prior.variances(kept_wavenumbers), cell * prior.noise**2
         variance = signal + noise
         ratio = kept_squares / variance
-        slope = share * (1 - ratio) / variance
-        value = share @ (np.log(variance / unit) + ratio)
-        gradient = np.append(
-            prior.slopes(kept_wavenumbers, slope * signal), 2 * noise * slope.sum()
-        )
-        # The loss rises exponentially on one side, which would send a line search astray.
-        height = value - least + 1
-        return float(np.log(height)), gradient / height
+        slopes = np.empty((len(logs), len(variance)))  # Of log(variance).
+        slopes[:-1], slopes[-1] = prior.slopes(kept_wavenumbers) * signal, 2 * noise
+        slopes /= variance
+        # The curvature is the mean of the expected and the average information.
+        surplus = share * (1 - ratio)
+        curvature = (slopes * (share - surplus / 2)) @ slopes.T
+        return Misfit(share @ (np.log(variance) + ratio), slopes @ surplus, curvature)
 
-    unit = cell * bounds.low.noise**2
     weights = stratified(np.argsort(wavenumbers.sum(axis=0)), _SAMPLE)
-    forced = np.zeros(len(squares), dtype=bool)
-    prior = _first_guess(squares, gains, wavenumbers, bounds)
+    forced, total = np.zeros(len(squares), dtype=bool), counts.sum()
+    prior = guess = _first_guess(squares, gains, wavenumbers, bounds)
     for _ in range(_ROUNDS):
         kept = np.flatnonzero(forced | (weights > 0))
-        kept_squares, kept_gains, kept_wavenumbers = (
-            squares[kept],
-            gains[kept],
-            wavenumbers[:, kept],
-        )
-        share = np.where(forced, 1, weights)[kept] * counts[kept] / counts.sum()
-        best = np.maximum(kept_squares, unit)
-        least = share @ (np.log(best / unit) + kept_squares / best)
-        prior, _ = bounds.minimise(loss, prior)
+        kept_squares, kept_gains = squares[kept], gains[kept]
+        kept_wavenumbers = wavenumbers.take(kept, axis=1)
+        share = np.where(forced, 1, weights)[kept] * counts[kept] * min(1, _MOST_EVIDENCE / total)
+        prior = guess.with_logs(descend(misfit, prior.logs(), *bounds.logs)[0])
         variance = gains * prior.variances(wavenumbers) + cell * prior.noise**2
         ratio = squares / variance
         missed = np.flatnonzero((ratio > _SURPRISE) & ~forced & (weights == 0))
         if not len(missed) or bounds.low == bounds.high:
             break
         forced[missed[np.argsort(-ratio[missed])[:_SAMPLE]]] = True
-    return prior, float(counts @ (np.log(variance / unit) + ratio) / counts.sum())
+    least = cell * bounds.low.noise**2
+    return prior, float(counts @ (np.log(variance / least) + ratio) / total)
 
 
 def _first_guess(squares: Array, gains: Array, wavenumbers: Array, bounds: Bounds) -> Prior:
     """A short length scale with ample variance, from where the likelihood falls gently."""
-    lengths = tuple(1.5 * np.array(bounds.low.length_scale))
-    guess = bounds.clip(Prior(1.0, lengths, bounds.high.noise / _NOISE_MARGIN))
-    signal = gains * replace(guess, amplitude=1.0).variances(wavenumbers)
-    return replace(
-        guess, amplitude=max((squares.sum() / signal.sum()) ** 0.5, bounds.low.amplitude)
-    )
+    low, high = bounds.low, bounds.high
+    lengths = tuple(map(min, (1.5 * length for length in low.length_scale), high.length_scale))
+    signal = gains @ Prior(1.0, lengths, 0.0).variances(wavenumbers)
+    amplitude = max((squares.sum() / signal) ** 0.5, low.amplitude)
+    return Prior(amplitude, lengths, high.noise / _NOISE_MARGIN)
 
 
 def roughness(values: Array, axes: int) -> tuple[float, float]:
@@ -95,7 +90,7 @@ def roughness(values: Array, axes: int) -> tuple[float, float]:
     cannot tell a point source from noise, as both have a flat spectrum.
     """
     if values.ndim > axes and len(values) > _ROUGHNESS_INSTANTS:
-        strength = np.einsum("ti,ti->t", *[values.reshape(len(values), -1)] * 2)
+        strength = np.vecdot(*[values.reshape(len(values), -1)] * 2)
         values = values[strength.argsort()[::-1][:: len(values) // _ROUGHNESS_INSTANTS]]
     noise, sharpest = np.inf, 0.0
     for axis in range(-axes, 0):

@@ -15,8 +15,7 @@ class ConductionSolver:
     """Conjugate gradients on finite volumes, preconditioned by the sines of uniform tissue."""
 
     def __init__(self, grid: Grid, tensors: Array) -> None:
-        self._grid, free, axes = grid, grid.free_nodes, len(grid.shape)
-        self._matrix = stiffness(grid, tensors)[free][:, free]
+        self._grid, self._matrix, axes = grid, stiffness(grid, tensors), len(grid.shape)
         diagonals = tensors.diagonal(axis1=-2, axis2=-1).reshape(-1, axes)
         typical, h = np.median(diagonals, axis=0), grid.spacing[:, None]
         self._range = diagonals.min(), diagonals.max()
@@ -30,18 +29,22 @@ class ConductionSolver:
         With no wall grounded, each case's net current is drawn off evenly.
         """
         grid, sines, volumes = self._grid, self._sines, self._grid.volumes
-        inner, padded = volumes[grid.free], np.zeros(grid.shape)
+        free = np.zeros(volumes.size)
+        free[grid.free_nodes] = 1
 
-        def precondition(residual: Array) -> Array:
-            padded[grid.free] = residual.reshape(inner.shape) / inner
-            return sines.synthesise(sines.analyse(padded) / self._eigenvalues)[grid.free].ravel()
+        def conduct(potential: Array) -> Array:
+            return self._matrix @ potential * free
 
-        potentials = np.zeros(currents.shape)
+        def precondition(residual: Array) -> Array:  # It is zero on grounded walls, as sines are.
+            source = residual.reshape(grid.shape) / volumes
+            return sines.synthesise(sines.analyse(source) / self._eigenvalues).ravel()
+
+        potentials = np.empty(currents.shape)
         for potential, current in zip(potentials, currents, strict=True):
             balanced = current - grid.floating * current.sum() * volumes / volumes.sum()
-            solution, failed = cg(
-                self._matrix,
-                balanced[grid.free].ravel(),
+            potential.flat, failed = cg(
+                LinearOperator(self._matrix.shape, conduct, dtype=float),
+                balanced.ravel() * free,
                 rtol=tolerance,
                 maxiter=_MAX_ITERATIONS,
                 M=LinearOperator(self._matrix.shape, precondition, dtype=float),
@@ -51,5 +54,4 @@ class ConductionSolver:
                     f"The potential did not converge for conductivities from {self._range[0]:g} "
                     f"to {self._range[1]:g} S/m. Raise the lowest."
                 )
-            potential[grid.free] = solution.reshape(inner.shape)
         return potentials

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from bmigym.core.arrays import Array
@@ -158,15 +159,15 @@ class Lead(Storable):
         )
 
 
-def vector(name: str, value: object) -> Array:
+def vector(name: str, value: ArrayLike) -> Array:
     """`value` as three finite numbers."""
-    array = finite_array(name, value)  # type: ignore[arg-type]
+    array = finite_array(name, value)
     if array.shape != (3,):
         raise ValueError(f"{name} has shape {array.shape}, but needs three numbers: x, y and z.")
     return array
 
 
-def unit_vector(name: str, value: object) -> Array:
+def unit_vector(name: str, value: ArrayLike) -> Array:
     """`value` as a direction of length one."""
     array = vector(name, value)
     if not array.any():

@@ -86,13 +86,13 @@ class LatentForceModel(Storable):
         """Check the data. With `plain_sines`, the modes are those of uniform tissue."""
         name, axes = "potential" if inverse else "source", len(self.size)
         array = _checked(name, values, times, list("xyz"[:axes]) if points is None else None)
-        peak = max(float(np.abs(array).max(initial=0)), 1e-30)
+        peak = float(max(array.max(initial=0), -array.min(initial=0), 1e-30))
         linear, located, lift = False, None, None
         if points is None:
             if shape is not None and tuple(shape) != array.shape[-axes:]:
                 raise ValueError("shape is for scattered points. A grid's result is on that grid.")
             grid, floor = self._grid(array.shape[-axes:]), peak * _GRID_NOISE_FLOOR
-            inner = array[grid.free] if min(grid.shape) > 6 else array
+            inner = array[grid.free].copy() if min(grid.shape) > 6 else array
             most, sharpest = roughness(inner, axes)
             if inverse:
                 lift = wall_lift(array, grid, max(most, floor, self.noise or 0))
@@ -143,12 +143,15 @@ class LatentForceModel(Storable):
         return grid
 
     def _modes(self, grid: Grid) -> Modes:
-        if sines_are_exact(self._tensors):
-            return SineModes(grid, self._tensors.diagonal())
-        computed = vars(self).get("_computed_modes")
-        if computed is None or computed.grid != grid:
-            computed = vars(self)["_computed_modes"] = NumericalModes(grid, self._tensors)
-        return computed
+        """They are kept until a call has another grid."""
+        modes = vars(self).get("_last_modes")
+        if modes is None or modes.grid != grid:
+            if sines_are_exact(self._tensors):
+                modes = SineModes(grid, self._tensors.diagonal())
+            else:
+                modes = NumericalModes(grid, self._tensors)
+            vars(self)["_last_modes"] = modes
+        return modes
 
 
 def _checked(name: str, values: ArrayLike, times: Array | None, axes: list[str] | None) -> Array:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +16,7 @@ from bmigym.stim.domain import Grid
 
 MAX_NUMERICAL_MODES = 10_000
 _TAIL_MISFIT = 0.02
+_CACHED_VALUES = 2**17  # Fields are transformed so many values at a time.
 
 
 class Modes(ABC):
@@ -39,8 +41,12 @@ class Modes(ABC):
         """Σ c φ^power, [..., modes] to [..., *grid]. Power 2 adds up independent variances."""
 
     @abstractmethod
+    def sum_of_squares(self, some: Array, coefficients: Array) -> Array:
+        """[*grid], over the fields that `coefficients` [some, fields] make of `some` modes."""
+
+    @abstractmethod
     def at(self, points: Array) -> Array:
-        """[points, modes]."""
+        """[modes, points], for `points` [points, axes]."""
 
     def conduct(self, potential: Array) -> Array:
         """−∇·(σ∇f) by differences, [..., *grid]. A grounded wall repeats the layer beside it."""
@@ -70,38 +76,60 @@ class SineModes(Modes):
     def __init__(self, grid: Grid, conductivity: Array) -> None:
         """`conductivity` is [axes], in S/m."""
         self.grid, self._conductivity = grid, conductivity
-        self._k, self._bases, self._quadratures, self._with_walls = [], [], [], []
-        for axis, (x, width, walls) in enumerate(
-            zip(grid.axes, grid.widths, grid.grounded, strict=True)
-        ):
-            self._k.append((np.arange(len(x) - sum(walls)) + sum(walls) / 2) * np.pi / x[-1])
-            basis = self._along(axis, x)
-            basis[[0, -1]] *= np.logical_not(walls)[:, None]
-            self._bases.append(basis)
-            self._quadratures.append(basis.T * width / (width @ basis**2)[:, None])
-            # What the trapezoid rule misses of a source that does not vanish on a grounded wall,
-            # with the finer modes that it excites folded in.
-            k, with_walls = self._k[-1], self._quadratures[-1].copy()
-            for wall, neighbour in np.array([[0, 1], [-1, -2]])[list(walls)]:
-                angle = k * x[1] / 2
-                error = x[1] / 2 / np.tan(angle) * ((angle / np.sin(angle)) ** 2 - 1)
-                with_walls[:, wall] = error * np.sign(basis[neighbour]) * np.sqrt(2 / x[-1])
-            self._with_walls.append(with_walls)
+        self._k = [
+            (np.arange(nodes - sum(walls)) + sum(walls) / 2) * (np.pi / side)
+            for side, nodes, walls in zip(grid.size, grid.shape, grid.grounded, strict=True)
+        ]
+        self._bases = [self._along(axis, x) for axis, x in enumerate(grid.axes)]
+        for basis, (_, upper) in zip(self._bases, grid.grounded, strict=True):
+            basis[-1] *= not upper  # sin(nπ) is not quite zero in floating point.
         self.wavenumbers, self.eigenvalues = self._spectrum(self._k)
 
+    @functools.cached_property
+    def _quadratures(self) -> list[Array]:
+        """For each axis, the trapezoid rule [modes, nodes]."""
+        pairs = zip(self._bases, self.grid.widths, strict=True)
+        return [basis.T * width / (width @ basis**2)[:, None] for basis, width in pairs]
+
+    def _with_walls(self, axis: int) -> Array:
+        """The same, with what it misses of a source that does not vanish on a grounded wall.
+
+        The finer modes that such a source excites are folded in.
+        """
+        rule, step = self._quadratures[axis].copy(), self.grid.spacing[axis]
+        for wall, inner in itertools.compress([(0, 1), (-1, -2)], self.grid.grounded[axis]):
+            angle = self._k[axis] * (step / 2)
+            error = step / 2 / np.tan(angle) * ((angle / np.sin(angle)) ** 2 - 1)
+            height = math.sqrt(2 / self.grid.size[axis])
+            rule[:, wall] = error * np.sign(self._bases[axis][inner]) * height
+        return rule
+
     def analyse(self, values: Array, at_walls: bool = False) -> Array:
-        result = _each_axis(self._with_walls if at_walls else self._quadratures, values)
-        return result.reshape(*values.shape[: -len(self._k)], -1)
+        axes = len(self._k)
+        rules = [*map(self._with_walls, range(axes))] if at_walls else self._quadratures
+        return _each_axis(rules, values).reshape(*values.shape[:-axes], -1)
 
     def synthesise(self, coefficients: Array, power: int = 1) -> Array:
         table = coefficients.reshape(*coefficients.shape[:-1], *map(len, self._k))
-        return _each_axis([basis**power for basis in self._bases], table)
+        return _each_axis(self._bases if power == 1 else [b**power for b in self._bases], table)
+
+    def sum_of_squares(self, some: Array, coefficients: Array) -> Array:
+        orders, count = np.unravel_index(some, [len(k) for k in self._k]), coefficients.shape[1]
+        bases = [b[:, : order.max() + 1] for b, order in zip(self._bases, orders, strict=True)]
+        lines = np.zeros((*(basis.shape[1] for basis in bases), count))
+        lines[orders] = coefficients
+        *others, last = bases
+        for axis, basis in enumerate(others):
+            lines = basis @ lines.reshape(*self.grid.shape[:axis], basis.shape[1], -1)
+        lines = lines.reshape(*self.grid.shape[:-1], -1, count)
+        if last.shape[1] < count:  # Each line's fields are summed before they are spread along it.
+            return np.vecdot(last @ (lines @ lines.mT), last)
+        fields = last @ lines
+        return np.vecdot(fields, fields)
 
     def at(self, points: Array) -> Array:
-        factors = [self._along(axis, x) for axis, x in enumerate(points.T)]
-        return functools.reduce(
-            lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(points), -1), factors
-        )
+        factors = [self._along(axis, x).T.copy() for axis, x in enumerate(points.T)]
+        return functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1, len(points)), factors)
 
     def aliases(self) -> Iterator[tuple[Array, Array]]:
         return map(self._spectrum, self._folded())
@@ -157,7 +185,9 @@ class SineModes(Modes):
         return wave(np.outer(x, k)) * np.sqrt(np.where(k == 0, 1, 2) / length)
 
     def _spectrum(self, k: Sequence[Array]) -> tuple[Array, Array]:
-        squares = np.array(np.meshgrid(*(each**2 for each in k), indexing="ij", copy=False))
+        squares = np.empty((len(k), *map(len, k)))
+        for axis, along in enumerate(k):
+            squares[axis].swapaxes(axis, -1)[:] = along**2
         squares = squares.reshape(len(k), -1)
         return squares, self._conductivity @ squares
 
@@ -176,7 +206,7 @@ class NumericalModes(Modes):
             )
         self._volumes = grid.volumes.ravel()
         root = np.sqrt(self._volumes[free])
-        self._stiffness = stiffness(grid, tensors)
+        self._stiffness = stiffness(grid, tensors).tocsr()
         operator = self._stiffness[free][:, free].toarray() / root / root[:, None]
         self.eigenvalues, vectors = linalg.eigh(operator.T, overwrite_a=True, driver="evd")
         if grid.floating:
@@ -198,9 +228,13 @@ class NumericalModes(Modes):
         basis = self._basis if power == 1 else self._basis**power
         return (coefficients @ basis.T).reshape(*coefficients.shape[:-1], *self.grid.shape)
 
+    def sum_of_squares(self, some: Array, coefficients: Array) -> Array:
+        fields = self._basis.take(some, axis=1) @ coefficients
+        return np.vecdot(fields, fields).reshape(self.grid.shape)
+
     def at(self, points: Array) -> Array:
         table = self._basis.reshape(*self.grid.shape, -1)
-        return RegularGridInterpolator(self.grid.axes, table)(points)
+        return RegularGridInterpolator(self.grid.axes, table)(points).T.copy()
 
     def _differences(self, potential: Array) -> Array:
         flat = potential.reshape(-1, len(self._volumes))
@@ -214,10 +248,16 @@ def sines_are_exact(tensors: Array) -> bool:
 
 def _each_axis(matrices: Sequence[Array], values: Array) -> Array:
     """The Kronecker product of `matrices`, applied to the last axes of `values`."""
+    if values.ndim > len(matrices) > 1 and len(values) > 1 and values.size > _CACHED_VALUES:
+        result = np.empty((*values.shape[: -len(matrices)], *map(len, matrices)))
+        at_once = max(1, _CACHED_VALUES // values[0].size)
+        for first in range(0, len(values), at_once):
+            result[first : first + at_once] = _each_axis(matrices, values[first : first + at_once])
+        return result
     for axis, matrix in enumerate(matrices, start=values.ndim - len(matrices)):
         before, after = values.shape[:axis], values.shape[axis + 1 :]
         if after:
-            values = matrix @ values.reshape(-1, values.shape[axis], np.prod(after))
+            values = matrix @ values.reshape(-1, values.shape[axis], math.prod(after))
         else:
             values = values.reshape(-1, values.shape[axis]) @ matrix.T
         values = values.reshape(*before, len(matrix), *after)

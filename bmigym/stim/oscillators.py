@@ -1,10 +1,13 @@
 """Each mode of the wave equation as a damped oscillator, driven by a Gaussian process in time."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bmigym.core.arrays import Array
 
 MAX_FEATURE_VALUES = 2**28
+_PIECE_VALUES = 2**16
 _BANDWIDTH = 10.0  # Frequency times time scale at which the spectrum is cut, e⁻²⁵ of its peak.
 _GUARD = 5.0  # Time scales between the last instant and the features' wrap, as small.
 _LEAST_DAMPING = 1e-7  # Times the duration: keeps exact resonance finite, and changes nothing else.
@@ -36,14 +39,26 @@ class Oscillators:
         """How many features there are."""
         return 2 * len(self._sinusoids(time_scale)[0])
 
-    def potential(self, time_scale: float, modes: Array, weights: Array) -> Array:
-        """[..., modes, times] for the features' `weights` [..., modes, features]."""
-        frequencies, gains, position, velocity = self._response(time_scale, modes, self.times)
-        steady = gains * np.ascontiguousarray(weights).view(complex).conj()
-        waves = np.exp(1j * np.outer(self.times, frequencies))
-        forced = steady.conj().view(float) @ waves.view(float).T
-        start, slope = steady.real.sum(axis=-1), -steady.imag @ frequencies
-        return forced - position * start[..., None] - velocity * slope[..., None]
+    def courses(self, time_scale: float, weights: Array) -> Iterator[Array]:
+        """The wanted field for `weights` [..., modes, features], as [..., times, modes] in pieces.
+
+        Each piece is the next few instants, so that it stays in the processor's cache.
+        """
+        frequencies, amplitudes = self._sinusoids(time_scale)
+        gains = amplitudes if self.inverse else amplitudes * self._gains(frequencies, slice(None))
+        steady = gains.conj() * np.ascontiguousarray(weights).view(complex)
+        # The steady motion's position and velocity at time zero, which the free motion cancels.
+        start, slope = steady.real.sum(axis=-1), steady.imag @ frequencies
+        distinct, copies = np.unique(self.stiffness, return_inverse=True)
+        instants = max(weights.shape[-1] // 4, _PIECE_VALUES // start.size, 1)
+        for first in range(0, len(self.times), instants):
+            times = self.times[first : first + instants]
+            piece = np.exp(1j * np.outer(times, frequencies)).view(float) @ steady.view(float).mT
+            if not self.inverse:
+                position, velocity = _free_motion(distinct, self.damping / 2, times)
+                piece -= position.take(copies, axis=1) * start[..., None, :]
+                piece -= velocity.take(copies, axis=1) * slope[..., None, :]
+            yield piece
 
     def _sinusoids(self, time_scale: float) -> tuple[Array, Array]:
         step = 2 * np.pi / (self.times[-1] + _GUARD * time_scale)
@@ -51,16 +66,9 @@ class Oscillators:
         spectrum = np.sqrt(np.pi) * time_scale * np.exp(-((frequencies * time_scale) ** 2) / 4)
         return frequencies, np.sqrt(spectrum * step / np.pi)
 
-    def _response(
-        self, time_scale: float, modes: Array, times: Array
-    ) -> tuple[Array, Array, Array, Array]:
-        """Frequencies, steady gains, and free motions from a unit position and a unit velocity."""
-        frequencies, amplitudes = self._sinusoids(time_scale)
-        stiffness = self.stiffness[modes, None]
-        gains = amplitudes / (stiffness - frequencies**2 + 1j * self.damping * frequencies)
-        distinct, copies = np.unique(stiffness[:, 0], return_inverse=True)
-        position, velocity = _free_motion(distinct[:, None], self.damping / 2, times)
-        return frequencies, gains, position[copies], velocity[copies]
+    def _gains(self, frequencies: Array, modes: Array | slice) -> Array:
+        """[modes, frequencies], the steady response to a unit sinusoid."""
+        return 1 / (self.stiffness[modes, None] - frequencies**2 + 1j * self.damping * frequencies)
 
     def _features(
         self, of_potential: bool, time_scale: float | None, modes: Array, times: Array
@@ -76,24 +84,26 @@ class Oscillators:
         waves = np.exp(1j * np.outer(times, frequencies))
         if not of_potential:
             return (waves * amplitudes).view(float)[None]
-        _, gains, position, velocity = self._response(time_scale, modes, times)
-        features = waves - position[..., None]
-        features.imag -= velocity[..., None] * frequencies
-        features *= gains[:, None]
+        distinct, copies = np.unique(self.stiffness[modes], return_inverse=True)
+        position, velocity = _free_motion(distinct, self.damping / 2, times)
+        features = waves - position.T[copies, :, None]
+        features.imag -= velocity.T[copies, :, None] * frequencies
+        features *= (amplitudes * self._gains(frequencies, modes))[:, None]
         return features.view(float)
 
 
 def _free_motion(stiffness: Array, decay: float, times: Array) -> tuple[Array, Array]:
-    """[modes, times] from a unit position and from a unit velocity, for rising `stiffness`."""
-    position, velocity = np.empty((2, len(stiffness), len(times)))
-    gap = np.sqrt(np.abs(stiffness - decay**2)) + 1e-12 * decay
-    count = np.count_nonzero(stiffness <= decay**2)
+    """[times, modes] from a unit position and from a unit velocity, for rising `stiffness`."""
+    gap, times = np.sqrt(np.abs(stiffness - decay**2)) + 1e-12 * decay, times[:, None]
+    # One tangent of half the phase costs far less than its sine and cosine.
+    tangent, envelope = np.tan(times * (gap / 2)), np.exp(-decay * times)
+    position = 2 * envelope / (1 + tangent * tangent)
+    velocity = position * tangent / gap
+    position += decay * velocity - envelope
     # Overdamped modes, written from the slower root so that nothing overflows.
-    root = -stiffness[:count] / (decay + gap[:count])
+    over = slice(np.count_nonzero(stiffness <= decay**2))
+    root = -stiffness[over] / (decay + gap[over])
     slow = np.exp(root * times)
-    velocity[:count] = slow * np.expm1(-2 * gap[:count] * times) / (-2 * gap[:count])
-    position[:count] = slow - root * velocity[:count]
-    phase, envelope = gap[count:] * times, np.exp(-decay * times)
-    velocity[count:] = np.sin(phase) * envelope / gap[count:]
-    position[count:] = np.cos(phase) * envelope + decay * velocity[count:]
+    velocity[:, over] = slow * np.expm1(-2 * gap[over] * times) / (-2 * gap[over])
+    position[:, over] = slow - root * velocity[:, over]
     return position, velocity

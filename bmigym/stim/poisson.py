@@ -97,15 +97,15 @@ class _Statics:
     """The static problem as a dynamic one with a single instant."""
 
     def __init__(self, eigenvalues: Array, inverse: bool) -> None:
-        self._observed, self._wanted = _gains(eigenvalues, inverse)
+        self._observed, self._wanted = np.array(_gains(eigenvalues, inverse))[..., None, None]
         if inverse and eigenvalues[0] == 0:  # The readings' common offset is unknown.
             self._observed[0] = 10 * self._observed.max()
 
     def observed(self, time_scale: float | None, modes: Array, times: Array | slice) -> Array:
-        return self._observed[modes, None, None]
+        return self._observed.take(modes, 0)
 
     def wanted(self, time_scale: float | None, modes: Array) -> Array:
-        return self._wanted[modes, None, None]
+        return self._wanted.take(modes, 0)
 
 
 def _fit(seen: Array, data: Observations, inverse: bool) -> Prior:

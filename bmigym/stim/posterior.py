@@ -12,6 +12,7 @@ from bmigym.stim.modes import Modes
 from bmigym.stim.prior import Prior
 
 MAX_SAMPLED_VALUES = 2**28
+_CHUNK_VALUES = 2**23
 
 
 class Posterior(ABC):
@@ -42,7 +43,12 @@ class Posterior(ABC):
     def sample(self, count: int = 1, seed: int | np.random.Generator | None = None) -> Array:
         """Whole fields drawn from the belief, [count, *mean.shape]."""
         check_count("count", count, 1, MAX_SAMPLED_VALUES // self.mean.size)
-        return self.mean + self._deviations(count, np.random.default_rng(seed))
+        rng, at_once = np.random.default_rng(seed), max(1, _CHUNK_VALUES // self.mean.size)
+        fields = np.empty((count, *self.mean.shape))
+        for first in range(0, count, at_once):
+            some = fields[first : first + at_once]
+            np.add(self.mean, self._deviations(len(some), rng), out=some)
+        return fields
 
     def __repr__(self) -> str:
         return f"Posterior(shape={self.mean.shape}, prior={self.prior})"

@@ -1,11 +1,11 @@
 """The Gaussian-process prior on the source, and the bounds within which it is fitted."""
 
-from collections.abc import Callable
+import functools
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize
 
 from bmigym.core.arrays import Array
 from bmigym.stim.domain import Grid
@@ -31,17 +31,19 @@ class Prior:
 
     def variances(self, wavenumbers: Array) -> Array:
         """Of the source's modes, from their squared `wavenumbers` [axes, modes]."""
-        lengths = np.array(self.length_scale)
-        peak = self.amplitude**2 * np.prod(np.sqrt(np.pi) * lengths)
+        lengths = self.length_scale
+        peak = self.amplitude**2 * math.pi ** (len(lengths) / 2) * math.prod(lengths)
+        exponents = np.dot([length * length / -4 for length in lengths], wavenumbers)
         # The floor keeps clear of subnormal numbers, on which processors are slow.
-        return peak * np.exp(np.maximum(-(lengths**2 / 4) @ wavenumbers, -150))
+        return peak * np.exp(np.maximum(exponents, -150))
 
-    def slopes(self, wavenumbers: Array, weights: Array) -> Array:
-        """∂ Σ weights·log(variances), by the log of the amplitude and of each length scale."""
-        total = weights.sum()
-        return np.append(
-            2 * total, total - np.square(self.length_scale) / 2 * (wavenumbers @ weights)
-        )
+    def slopes(self, wavenumbers: Array) -> Array:
+        """∂ log(variances) by the log of the amplitude and of each length, [1 + axes, modes]."""
+        slopes = np.empty((1 + len(wavenumbers), wavenumbers.shape[1]))
+        slopes[0] = 2
+        for axis, length in enumerate(self.length_scale):
+            slopes[1 + axis] = 1 - length**2 / 2 * wavenumbers[axis]
+        return slopes
 
     def logs(self) -> Array:
         """Amplitude, length scales, noise and any time scale, as the optimiser sees them."""
@@ -75,23 +77,7 @@ class Bounds:
         given: dict[str, Any] = {name: v for name, v in values.items() if v is not None}
         return type(self)(replace(self.low, **given), replace(self.high, **given))
 
-    def clip(self, prior: Prior) -> Prior:
-        """The nearest prior within the bounds."""
-        return prior.with_logs(prior.logs().clip(self.low.logs(), self.high.logs()))
-
-    def minimise(
-        self, loss: Callable[[Prior], tuple[float, Array]], start: Prior, tolerance: float = 1e-7
-    ) -> tuple[Prior, float]:
-        """The best prior near `start`, and its loss. `loss` also gives its slopes by `logs`."""
-        start = self.clip(start)
-        if self.low == self.high:
-            return start, loss(start)[0]
-        found = minimize(
-            lambda logs: loss(start.with_logs(logs)),
-            start.logs(),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=list(zip(self.low.logs(), self.high.logs(), strict=True)),
-            options={"ftol": tolerance, "gtol": 1e-6, "maxiter": 200, "maxls": 40},
-        )
-        return start.with_logs(found.x), float(found.fun)
+    @functools.cached_property
+    def logs(self) -> tuple[Array, Array]:
+        """`Prior.logs` of both."""
+        return self.low.logs(), self.high.logs()

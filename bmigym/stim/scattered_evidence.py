@@ -1,141 +1,169 @@
 """Marginal likelihood for data at scattered points."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from bmigym.core.arrays import Array
-from bmigym.stim.covariance import Dynamics, active_modes, covariance_of, factorise, rows_in_time
+from bmigym.stim.covariance import Sensors, Signal, factorise, rows_in_time, solve
 from bmigym.stim.prior import Bounds, Prior
+from bmigym.stim.scoring import Misfit, descend
 
 _FIT_VALUES, _FIT_TIMES = 900, 8  # The prior is fitted to about this many values and instants.
-_AUDIBLE, _FAINT = 1e-3, 1e-6
-_LEAST_DOUBT, _WIDEST_DOUBT = 0.04, 0.5  # In the logarithm of a length scale.
+_AUDIBLE = 1e-3  # Squared noises.
+_FEW_POINTS = 60  # These cost less to keep than to reduce.
+_GUESSED_LENGTHS, _GUESSED_TIMES = np.arange(1, 6) / 6, np.arange(1, 6, 2) / 6  # Of the log range.
+_GUESSED_NOISES = (0.2, 5e-3)  # Of the signal.
+_NUDGE = 1e-2  # Of the logarithm of the time scale, for its derivatives.
+# In the logarithm of a length scale. The first is a loose prior about the best guess.
+_LENGTH_SPREAD, _LEAST_DOUBT, _WIDEST_DOUBT = 0.75, 0.04, 0.5
 
 
-def fit_scattered(
-    values: Array, basis: Array, wavenumbers: Array, dynamics: Dynamics, bounds: Bounds
-) -> list[tuple[float, Prior]]:
-    """Maximise the marginal likelihood of some of the instants and points.
+def fit_scattered(values: Array, sensors: Sensors, bounds: Bounds) -> list[tuple[float, Prior]]:
+    """Maximise the marginal likelihood of some of `values` [times, points].
 
     Returns weighted priors: the most likely first, then those that stand for the doubt about it.
     """
     if bounds.low == bounds.high:
         return [(1.0, bounds.low)]
-    length = min(len(values), max(_FIT_TIMES, _FIT_VALUES // len(basis)))
-    window = np.arange(len(values))
-    if length < len(values):  # Neighbours show fast changes, and instants far apart slow ones.
+    likelihood = _Likelihood(*_thinned(values, sensors))
+    start = min(likelihood.guesses(bounds), key=lambda guess: guess[0])[1]
+    # Few or noisy readings leave the likelihood nearly flat down to the shortest length scale.
+    origin, pull = start.logs(), np.zeros_like(bounds.logs[0])
+    pull[1 : 1 + len(start.length_scale)] = 2 / _LENGTH_SPREAD**2
+
+    def misfit(logs: Array) -> Misfit:
+        value, gradient, curvature = likelihood.misfit(start.with_logs(logs))
+        away = logs - origin
+        return Misfit(value + pull @ away**2 / 2, gradient + pull * away, curvature + np.diag(pull))
+
+    logs, curvature = descend(misfit, origin, *bounds.logs)
+    return _with_doubt(start.with_logs(logs), curvature - np.diag(pull), bounds)
+
+
+def _thinned(values: Array, sensors: Sensors) -> tuple[Array, Sensors]:
+    if values.size <= _FIT_VALUES:
+        return values, sensors
+    instants, points = values.shape
+    length, window = max(_FIT_TIMES, _FIT_VALUES // points), np.arange(instants)
+    if length < instants:  # Neighbours show fast changes, and instants far apart slow ones.
         first = np.convolve((values**2).sum(axis=1), np.ones(length // 2), "valid").argmax()
-        spread = np.linspace(0, len(values) - 1, length - length // 2).astype(int)
+        spread = np.linspace(0, instants - 1, length - length // 2).astype(int)
         window = np.union1d(window[first : first + length // 2], spread)
-        length = len(window)
-    chosen = np.random.default_rng(0).permutation(len(basis))[: _FIT_VALUES // length]
-    values, basis = values[window][:, chosen], basis[chosen]
-    norms, unit = (basis**2).sum(axis=0), bounds.low.noise
+    chosen = np.random.default_rng(0).permutation(points)[: _FIT_VALUES // len(window)]
+    fewer = Sensors(sensors.basis.take(chosen, 1), sensors.wavenumbers, sensors.dynamics, window)
+    return values[window][:, chosen], fewer
 
-    def reduced(prior: Prior, audible: float) -> tuple[Array, Array, Array, Array, float]:
-        """Modes, basis, features, data and the data's sum of squares that no mode can explain.
 
-        Modes are dropped if they add less than `audible` squared noises, or next to nothing. If
-        fewer remain than there are points, the data shrink to as many.
-        """
-        active, variances = active_modes(prior, wavenumbers)
-        features = dynamics.observed(prior.time_scale, active, window)
-        energy = variances * norms[active] * (features**2).sum(axis=(1, 2))
-        loud = energy >= min(audible * prior.noise**2, _FAINT * energy.max())
-        scaled = basis[:, active[loud]] * np.sqrt(variances[loud])
-        features, count = features[loud] if len(features) > 1 else features, scaled.shape[1]
-        if 1.5 * count > len(scaled):
-            return active[loud], scaled, features, values.ravel(), 0.0
-        triangle = np.asarray(np.linalg.qr(np.hstack([scaled, values.T]), "r"))
-        data, rest = triangle[:count, count:].T.ravel(), (triangle[count:, count:] ** 2).sum()
-        return active[loud], triangle[:count, :count], features, data, rest
+class _Likelihood:
+    """Minus twice the log likelihood of `values` [times, points], less a constant."""
 
-    def evidence(covariance: Array, noise: float, data: Array, rest: float) -> tuple[Array, ...]:
-        """The factor, the data solved by it, the log determinant and the squared misfit."""
-        factor = factorise(covariance, noise)
-        solved = linalg.cho_solve((factor, True), data, check_finite=False)
-        volume = np.log(factor.diagonal() / unit).sum() + (values.size - len(data)) * np.log(
-            noise / unit
-        )
-        return factor, solved, 2 * volume, data @ solved + rest / noise**2
+    def __init__(self, values: Array, sensors: Sensors) -> None:
+        self._values, self._sensors = values, sensors
 
-    def loss(prior: Prior) -> tuple[float, Array]:
-        active, scaled, features, data, rest = reduced(prior, _AUDIBLE)
-        factor, solved, volume, misfit = evidence(
-            covariance_of(scaled, features), prior.noise, data, rest
-        )
-        height = (volume + misfit) / values.size + 1
-        inverse = linalg.lapack.dpotri(factor, lower=True)[0]
-        by_covariance = inverse + np.tril(inverse, -1).T - np.outer(solved, solved)
-        # [instant, times, modes]: the slope by each mode's covariance in time.
-        by_time = [
-            ((rows.T @ scaled).reshape(length, *scaled.shape) * scaled).sum(axis=1)
-            for rows in np.split(by_covariance, length)
-        ]
-
-        def by_mode(courses: Array) -> Array:
-            pairs = zip(by_time, rows_in_time(courses), strict=True)
-            return np.sum([(slope * row).sum(axis=0) for slope, row in pairs], axis=0)
-
-        weights = by_mode(features)
-        by_noise = prior.noise**2 * by_covariance.trace() - rest / prior.noise**2
-        by_noise += values.size - len(data)
-        gradient = np.append(prior.slopes(wavenumbers[:, active], weights), 2 * by_noise)
-        if prior.time_scale is not None:
-            shorter, longer = (
-                by_mode(dynamics.observed(prior.time_scale * np.exp(step), active, window)).sum()
-                for step in (-1e-2, 1e-2)
-            )
-            gradient = np.append(gradient, (longer - shorter) / 2e-2)
-        return float(np.log(height)), gradient / values.size / height
-
-    def guesses() -> Iterator[tuple[float, Prior]]:
-        low, high = bounds.low, bounds.high
-        lengths = np.unique(np.geomspace(low.length_scale, high.length_scale, 7)[1:-1], axis=0)
+    def guesses(self, bounds: Bounds) -> Iterator[tuple[float, Prior]]:
+        """Priors across the bounds, each at its best overall size, and their values."""
+        low, high, count = bounds.low, bounds.high, self._values.size
+        spans = np.divide(high.length_scale, low.length_scale) ** _GUESSED_LENGTHS[:, None]
+        lengths = dict.fromkeys(map(tuple, (low.length_scale * spans).tolist()))
         scales = [None]
         if low.time_scale is not None and high.time_scale is not None:
-            scales = np.unique(np.geomspace(low.time_scale, high.time_scale, 7)[1:-1:2]).tolist()
-        for length_scale, time_scale in itertools.product(lengths.tolist(), scales):
-            shape = Prior(1.0, tuple(length_scale), 1.0, time_scale)
-            _, scaled, features, data, rest = reduced(shape, np.inf)
-            covariance = covariance_of(scaled, features)
-            for noise in (covariance.trace() / values.size) ** 0.5 * np.array([0.2, 5e-3]):
-                volume, misfit = evidence(covariance.copy(), noise, data, rest)[2:]
-                size = max(float(misfit / values.size) ** 0.5, 1e-100)
-                score = float(volume + 2 * values.size * np.log(size))
-                yield score, replace(shape, amplitude=size, noise=size * noise)
+            spans = (high.time_scale / low.time_scale) ** _GUESSED_TIMES
+            scales = np.unique(low.time_scale * spans).tolist()
+        for length_scale, time_scale in itertools.product(lengths, scales):
+            signal, data, rest = self._reduced(Prior(1.0, length_scale, 1.0, time_scale), np.inf)
+            covariance = signal.covariance()
+            for share in _GUESSED_NOISES:
+                noise = share * float(covariance.trace() / count) ** 0.5
+                volume, squares = self._evidence(covariance.copy(), noise, data, rest)[:2]
+                size = max((squares / count) ** 0.5, 1e-100)
+                prior = Prior(size, length_scale, size * noise, time_scale)
+                yield volume + 2 * count * np.log(size), prior
 
-    def slopes(prior: Prior) -> Array:
-        """Of minus the log likelihood itself."""
-        value, gradient = loss(prior)
-        return gradient * np.exp(value) * values.size / 2
+    def misfit(self, prior: Prior) -> Misfit:
+        """With its derivatives by `prior.logs()`.
 
-    best = bounds.minimise(loss, min(guesses(), key=lambda guess: guess[0])[1], 1e-5)[0]
-    return _with_doubt(best, slopes, bounds)
+        For the covariance K, its derivative K' and α = K⁻¹y, a slope is tr(K⁻¹K') − αᵀK'α. The
+        curvature is the average information, (K'α)ᵀK⁻¹(K'α), which needs no second derivative.
+        """
+        sensors, (signal, data, rest) = self._sensors, self._reduced(prior, _AUDIBLE)
+        modes, variances, basis, features = signal
+        volume, squares, factor, solved = self._evidence(
+            signal.covariance(), prior.noise, data, rest
+        )
+        half = lapack.dtrtri(factor, lower=True)[0]
+        inverse, instants = half.T @ half, features.shape[1]
+        # For each instant, [modes, times]: the inverse as each mode's sensors see it.
+        seen = [
+            np.vecdot((basis @ rows).reshape(len(basis), instants, -1), basis[:, None])
+            for rows in inverse.reshape(instants, -1, len(inverse))
+        ]
+        weights = basis @ solved.reshape(instants, -1).T
+
+        def by_mode(courses: Array) -> tuple[Array, Array]:
+            """tr(K⁻¹K') [modes], and K'α before the basis [times, modes], if K' is one mode's."""
+            rows = [row * variances[:, None] for row in rows_in_time(courses)]
+            traces = sum(map(np.vecdot, rows, seen))
+            return np.asarray(traces), np.array([np.vecdot(row, weights) for row in rows])
+
+        mode_traces, courses = by_mode(features)
+        slopes = prior.slopes(sensors.wavenumbers.take(modes, 1))
+        traces = [*slopes @ mode_traces, 2 * prior.noise**2 * inverse.trace()]
+        moves = [*(slopes[:, None] * courses) @ basis, 2 * prior.noise**2 * solved]
+        if prior.time_scale is not None:
+            shorter, longer = (
+                by_mode(sensors.dynamics.observed(prior.time_scale * step, modes, sensors.times))
+                for step in np.exp([-_NUDGE, _NUDGE])
+            )
+            traces.append((longer[0] - shorter[0]).sum() / (2 * _NUDGE))
+            moves.append((longer[1] - shorter[1]) @ basis / (2 * _NUDGE))
+        moved = np.array([move.ravel() for move in moves])
+        gradient, curvature = traces - moved @ solved, moved @ solve(factor, moved).T
+        # What no mode can explain depends on the noise alone.
+        at, unexplained = len(slopes), rest / prior.noise**2
+        gradient[at] += 2 * (self._values.size - len(data) - unexplained)
+        curvature[at, at] += 4 * unexplained
+        return Misfit(volume + squares, gradient, curvature)
+
+    def _reduced(self, prior: Prior, audible: float) -> tuple[Signal, Array, float]:
+        """The signal, the data, and the data's sum of squares that no mode can explain.
+
+        Where the modes are much fewer than the points, the data shrink to as many.
+        """
+        signal = self._sensors.signal(prior, audible)
+        count, points = signal.basis.shape
+        if points <= max(1.5 * count, _FEW_POINTS):
+            return signal, self._values.ravel(), 0.0
+        triangle = np.asarray(np.linalg.qr(np.vstack([signal.basis, self._values]).T, "r"))
+        data, rest = triangle[:count, count:].T.ravel(), (triangle[count:, count:] ** 2).sum()
+        return signal._replace(basis=triangle[:count, :count].T.copy()), data, float(rest)
+
+    def _evidence(
+        self, covariance: Array, noise: float, data: Array, rest: float
+    ) -> tuple[float, float, Array, Array]:
+        """The log determinant, the squared misfit, the factor and the data solved by it."""
+        factor = factorise(covariance, noise)
+        solved = solve(factor, data)
+        volume = np.log(factor.diagonal()).sum() + (self._values.size - len(data)) * np.log(noise)
+        return 2 * volume, data @ solved + rest / noise**2, factor, solved
 
 
-def _with_doubt(
-    best: Prior, slopes: Callable[[Prior], Array], bounds: Bounds
-) -> list[tuple[float, Prior]]:
+def _with_doubt(best: Prior, curvature: Array, bounds: Bounds) -> list[tuple[float, Prior]]:
     """Gauss-Hermite nodes on each length scale, under Laplace's approximation.
 
     A few sensors pin a length scale down poorly, and intervals that ignored that would be narrow.
     """
-    logs, at_best = best.logs(), slopes(best)
     if bounds.low.length_scale == bounds.high.length_scale:
         return [(1.0, best)]
-    lengths = np.arange(len(best.length_scale)) + 1
-    inside = np.flatnonzero((bounds.low.logs() + 1e-6 < logs) & (logs < bounds.high.logs() - 1e-6))
-    free = np.r_[lengths, np.setdiff1d(inside, lengths)]
-    steps = np.eye(len(logs))[free]
-    hessian = np.array([slopes(best.with_logs(logs + 0.01 * step)) - at_best for step in steps])
-    curvatures, directions = np.linalg.eigh((hessian[:, free] + hessian[:, free].T) / 0.02)
-    covariance = directions / (curvatures.clip(0) + _WIDEST_DOUBT**-2) @ directions.T
-    shifts = np.sqrt(3) * np.linalg.cholesky(covariance).T[: len(lengths)] @ steps
+    logs, (low, high), axes = best.logs(), bounds.logs, len(best.length_scale)
+    lengths = range(1, 1 + axes)
+    inside = np.flatnonzero((low + 1e-6 < logs) & (logs < high - 1e-6)).tolist()
+    free = [*lengths, *(at for at in inside if at not in lengths)]
+    precision = curvature[free][:, free] / 2 + np.eye(len(free)) / _WIDEST_DOUBT**2
+    shifts = np.zeros((axes, len(logs)))
+    shifts[:, free] = np.sqrt(3) * np.linalg.cholesky(np.linalg.inv(precision)).T[:axes]
     shifts = shifts[np.abs(shifts[:, lengths]).max(axis=1) > _LEAST_DOUBT]
-    others = [(1 / 6, bounds.clip(best.with_logs(logs + shift))) for shift in (*shifts, *-shifts)]
-    return [((6 - len(others)) / 6, best), *others]
+    nodes = (logs + np.vstack([shifts, -shifts])).clip(low, high)
+    return [((6 - len(nodes)) / 6, best), *((1 / 6, best.with_logs(node)) for node in nodes)]

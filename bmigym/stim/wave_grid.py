@@ -12,7 +12,7 @@ from scipy.optimize import minimize_scalar
 from bmigym.core.arrays import Array
 from bmigym.stim.evidence import fit_independent, stratified
 from bmigym.stim.model import Observations
-from bmigym.stim.oscillators import Oscillators
+from bmigym.stim.oscillators import MAX_FEATURE_VALUES, Oscillators
 from bmigym.stim.posterior import Posterior
 from bmigym.stim.prior import Bounds, Prior
 
@@ -45,12 +45,11 @@ class WaveGridPosterior(Posterior):
         super().__init__(data.modes, replace(prior, time_scale=self._time_scale))
         self._variances = prior.variances(data.modes.wavenumbers)
 
-        courses = np.empty_like(self._seen)
+        weights = []
         for block in self._blocks(oscillators.inverse):
-            weights = self._variances[block.modes, None] * block.gains * block.seen
-            weights /= self._spread(block)
-            courses[block.modes] = self._wanted(block.modes, _product(weights, block.directions))
-        self.mean = self._modes.synthesise(courses.T * self._scale)
+            along = self._variances[block.modes, None] * block.gains * block.seen
+            weights.append(_product(along / self._spread(block), block.directions))
+        self.mean = self._field(np.concatenate(weights))
 
     def _fit(self, bounds: Bounds) -> tuple[Prior, float]:
         """Search the time scale, with the rest of the prior at its best for each."""
@@ -58,16 +57,17 @@ class WaveGridPosterior(Posterior):
         assert shortest is not None
         assert longest is not None
         bounds = Bounds(replace(bounds.low, time_scale=None), replace(bounds.high, time_scale=None))
-        weights = stratified(np.argsort(-(self._seen**2).sum(axis=1)), _FIT_MODES)
+        weights = stratified(np.argsort(-np.einsum("mt,mt->m", self._seen, self._seen)), _FIT_MODES)
         chosen, fits = np.flatnonzero(weights), {}
+        sample = self._seen[chosen]
 
         def misfit(log_scale: float) -> float:
             # The search goes a rung past the best scale, so it is the rung before that must fit.
             self._check_work(np.exp(log_scale + 1), self._oscillators.inverse)
-            block = self._decompose(float(np.exp(log_scale)), chosen)
+            block = self._decompose(float(np.exp(log_scale)), chosen, sample)
             rank = block.seen.shape[1]
             spare = self._seen.shape[1] - rank
-            rest = self._seen[chosen] - _product(block.seen, block.courses.swapaxes(1, 2))
+            rest = sample - _product(block.seen, block.courses.swapaxes(1, 2))
             squares = np.column_stack([block.seen**2, (rest**2).sum(axis=1) / max(spare, 1)])
             gains = np.zeros_like(squares)
             gains[:, :rank] = block.gains**2
@@ -97,42 +97,46 @@ class WaveGridPosterior(Posterior):
 
     def _check_work(self, time_scale: float, per_mode: bool) -> None:
         (modes, times), features = self._seen.shape, self._oscillators.count(time_scale)
-        if per_mode and modes * times * features * min(times, features) > MAX_WORK:
+        work = modes * times * features * min(times, features)
+        if (per_mode and work > MAX_WORK) or modes * features > MAX_FEATURE_VALUES:
             raise ValueError(
                 f"{modes:,} modes over {times:,} times, with a time scale of {time_scale:.3g} s, "
-                "is over the limit of work for an inverse problem or a standard deviation. Use a "
-                "coarser grid or fewer times, or set a longer time_scale."
+                "is over the limit of work. Use a coarser grid or fewer times, or set a longer "
+                "time_scale."
             )
 
-    def _decompose(self, time_scale: float, modes: Array) -> _Block:
+    def _decompose(self, time_scale: float, modes: Array, values: Array) -> _Block:
         parts = self._shared.get(time_scale)
         if parts is None:
             parts = np.linalg.svd(self._oscillators.observed(time_scale, modes), False)
             if not self._oscillators.inverse:  # The source's features are the same in each mode.
                 self._shared = {time_scale: parts}
         courses, gains, directions = parts
-        seen = _product(self._seen[modes], courses)
-        return _Block(modes, seen, courses, gains, directions)
+        return _Block(modes, _product(values, courses), courses, gains, directions)
 
-    def _blocks(self, per_mode: bool, copies: int = 1) -> Iterator[_Block]:
+    def _blocks(self, per_mode: bool) -> Iterator[_Block]:
+        """All modes, in order. With `per_mode`, few enough at a time for each to have matrices."""
         self._check_work(self._time_scale, per_mode)
         (modes, times), features = self._seen.shape, self._oscillators.count(self._time_scale)
-        values = modes * (copies * (times + features) + per_mode * times * features)
-        # In order of stiffness, so that modes which move alike share a chunk.
-        for chunk in np.array_split(
-            self._modes.eigenvalues.argsort(), min(modes, 1 + values // _CHUNK_VALUES)
-        ):
-            yield self._decompose(self._time_scale, chunk)
+        at_once = max(1, _CHUNK_VALUES // (times * features)) if per_mode else modes
+        for first in range(0, modes, at_once):
+            values = self._seen[first : first + at_once]
+            yield self._decompose(self._time_scale, first + np.arange(len(values)), values)
 
     def _spread(self, block: _Block) -> Array:
         """Each term's prior variance, with the noise."""
         signal = self._variances[block.modes, None] * block.gains**2
         return signal + self._cell * self.prior.noise**2
 
-    def _wanted(self, modes: Array, weights: Array) -> Array:
-        if self._oscillators.inverse:
-            return weights @ self._oscillators.wanted(self._time_scale, modes)[0].T
-        return self._oscillators.potential(self._time_scale, modes, weights)
+    def _field(self, weights: Array) -> Array:
+        """The wanted field [..., times, *grid] for the features' weights [..., modes, features]."""
+        leading, shape = weights.shape[:-2], self._modes.grid.shape
+        field, first = np.empty((*leading, self._seen.shape[1], *shape)), 0
+        by_time = np.moveaxis(field, len(leading), 0)
+        for piece in self._oscillators.courses(self._time_scale, weights * self._scale[:, None]):
+            last = first + piece.shape[-2]
+            by_time[first:last], first = self._modes.synthesise(np.moveaxis(piece, -2, 0)), last
+        return field
 
     @functools.cached_property
     def _unresolved(self) -> Array:
@@ -161,21 +165,21 @@ class WaveGridPosterior(Posterior):
         return self._modes.synthesise(variance.T * self._scale**2, power=2)
 
     def _deviations(self, count: int, rng: np.random.Generator) -> Array:
-        courses = np.empty((count, *self._seen.shape))
-        for block in self._blocks(self._oscillators.inverse, count):
-            weights = rng.standard_normal((count, len(block.modes), block.directions.shape[2]))
+        shape = count, len(self._seen), self._oscillators.count(self._time_scale)
+        draws = np.empty(shape)
+        for block in self._blocks(self._oscillators.inverse):
+            weights = rng.standard_normal((count, len(block.modes), shape[2]))
             kept = np.sqrt(self._cell * self.prior.noise**2 / self._spread(block))
             along = _product(weights, block.directions.swapaxes(1, 2))
             weights -= _product(along * (1 - kept), block.directions)
             weights *= np.sqrt(self._variances[block.modes, None])
             hidden = np.sqrt(self._unresolved[block.modes, None])
-            weights += hidden * rng.standard_normal(weights.shape)
-            courses[:, block.modes] = self._wanted(block.modes, weights)
-        return self._modes.synthesise(courses.swapaxes(1, 2) * self._scale)
+            draws[:, block.modes] = weights + hidden * rng.standard_normal(weights.shape)
+        return self._field(draws)
 
 
 def _product(rows: Array, matrices: Array) -> Array:
     """Each mode's row [..., modes, a] times its matrix [modes or 1, a, b]."""
     if len(matrices) == 1:
-        return rows @ matrices[0]
+        return (matrices[0].T @ rows.mT).mT  # The data are stored with time first.
     return (rows[..., None, :] @ matrices)[..., 0, :]

@@ -6,6 +6,7 @@ import skfem
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import RegularGridInterpolator
+from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 from skfem.models.poisson import laplace, mass
 
@@ -208,6 +209,49 @@ def test_the_fitted_prior_maximises_the_dense_likelihood(dense):
     fitted = PoissonLFM((1, 1)).direct(np.pad(values.reshape(7, 7), 1)).prior.logs()
     for step in 0.05 * np.vstack([np.eye(4), -np.eye(4)]):
         assert likelihood(fitted + step) < likelihood(fitted)
+
+
+@pytest.mark.parametrize("count", [40, 300])
+def test_a_prior_fitted_to_points_maximises_the_dense_likelihood(count, mirrored_kernel):
+    def covariance(logs):
+        amplitude, *lengths, noise = np.exp(logs)
+        kx, ky = (
+            mirrored_kernel(x, x, length) for x, length in zip(points.T, lengths, strict=True)
+        )
+        return amplitude**2 * kx * ky + noise**2 * np.eye(count)
+
+    def misfit(logs):
+        return -multivariate_normal(cov=covariance(logs)).logpdf(values)
+
+    rng, truth = np.random.default_rng(4), np.log([1, 0.25, 0.3, 0.05])
+    points = rng.random((count, 2))
+    values = rng.multivariate_normal(np.zeros(count), covariance(truth))
+    fitted = PoissonLFM((1, 1)).direct(values, points).prior.logs()
+    near = np.add.outer(truth, [-0.5, 0.5])
+    assert misfit(fitted) < minimize(misfit, truth, bounds=near, tol=1e-5).fun + 0.02
+
+
+@pytest.mark.parametrize("count", [3, 40])
+def test_points_in_three_dimensions_follow_the_dense_equations(count, mirrored_kernel, mesh):
+    rng, shape, k = np.random.default_rng(0), (17, 15, 16), np.pi * np.arange(1, 11)
+    points, values = rng.random((count, 3)), rng.normal(size=count)
+    nodes = np.stack(mesh((1, 1, 1), shape), axis=-1).reshape(-1, 3)
+
+    def sines(at):
+        x, y, z = np.sqrt(2) * np.sin(at.T[:, :, None] * k)
+        return np.einsum("pi,pj,pk->pijk", x, y, z).reshape(len(at), -1)
+
+    squares = (k[:, None, None] ** 2 + k[:, None] ** 2 + k**2).ravel()
+    spectrum = (np.sqrt(np.pi) * 0.3) ** 3 * np.exp(-(0.3**2) / 4 * squares)
+    own = np.prod([mirrored_kernel(x, x, 0.3) for x in points.T], axis=0) + 0.1**2 * np.eye(count)
+    cross = sines(nodes) * spectrum / squares @ sines(points).T
+    gain = np.linalg.solve(own, cross.T).T
+    std = np.sqrt(sines(nodes) ** 2 @ (spectrum / squares**2) - (gain * cross).sum(axis=1))
+
+    model = PoissonLFM((1, 1, 1), length_scale=0.3, amplitude=1, noise=0.1)
+    found = model.direct(values, points, shape)
+    np.testing.assert_allclose(found.mean.ravel(), gain @ values, atol=1e-3 * std.max())
+    np.testing.assert_allclose(found.std.ravel(), std, atol=1e-4 * std.max())
 
 
 @pytest.mark.parametrize("scattered", [False, True])

@@ -1,20 +1,30 @@
 """Keeping linear algebra on one thread where more would be slower."""
 
+import contextlib
 import functools
 import importlib
+import threading
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, ParamSpec, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_LOWERING = threading.Lock()
 
-@functools.cache
-def _controller() -> ThreadpoolController:
-    importlib.import_module("scipy.linalg")  # It finds only the libraries that are loaded.
-    return ThreadpoolController()
+
+def one_thread(pools: ThreadpoolController) -> AbstractContextManager[Any]:
+    """Hold `pools` to one thread for the length of a `with` block.
+
+    A limit may be the whole process's. A pool that is already on one thread is left alone, so
+    blocks that overlap in several threads never take each other's limit for the one to put back.
+    """
+    with _LOWERING:
+        wide = [pool.filepath for pool in pools.lib_controllers if pool.num_threads != 1]
+        return pools.select(filepath=wide).limit(limits=1) if wide else contextlib.nullcontext()
 
 
 def one_blas_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -25,7 +35,13 @@ def one_blas_thread(function: Callable[Arguments, Result]) -> Callable[Arguments
 
     @functools.wraps(function)
     def limited(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        with _controller().limit(limits=1, user_api="blas"):
+        with one_thread(_blas_pools()):
             return function(*arguments, **keywords)
 
     return limited
+
+
+@functools.cache
+def _blas_pools() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # It finds only the libraries that are loaded.
+    return ThreadpoolController().select(user_api="blas")

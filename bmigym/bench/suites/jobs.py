@@ -15,7 +15,7 @@ from typing import Any
 import numba
 import numpy as np
 import scipy
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 import bmigym
 from bmigym.analysis.metrics import r_squared, summarise
@@ -26,6 +26,7 @@ from bmigym.bench.suites.suite import Condition, cell_seeds
 from bmigym.bench.training.calibration import tune_decoder
 from bmigym.bench.training.session import Session
 from bmigym.core.arrays import Array
+from bmigym.core.threads import one_thread
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Decoder, Steppable, as_action
 from bmigym.decoders.oracle import Oracle
@@ -175,7 +176,7 @@ def repeatable(seed: int) -> Iterator[None]:
 
     Both belong to the whole process, so the threads of a Dask worker take turns.
     """
-    with _ONE_AT_A_TIME, threadpool_limits(1), contextlib.ExitStack() as restore:
+    with _ONE_AT_A_TIME, contextlib.ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
         restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         random.seed(seed)
@@ -185,6 +186,8 @@ def repeatable(seed: int) -> Iterator[None]:
             restore.callback(torch.set_rng_state, torch.get_rng_state())
             torch.set_num_threads(1)
             torch.manual_seed(seed)
+        # Last, or torch would take this limit for its own setting and keep it.
+        restore.enter_context(one_thread(ThreadpoolController()))
         yield
 
 

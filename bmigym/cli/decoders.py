@@ -32,13 +32,13 @@ def decoders(
         experiment, splits = results.load_public(data)
         groups["fitted to Degenhart"] = [experiment.subject]
         groups["fitted to hand reaches"] = [Subject.fit(splits["hand reaches"][0])]
-        networks = ["mlp", "gru"] if find_spec("torch") else []
-        names = ["pva", "ole", "kalman", "wiener", *networks, "best"]
+        names = ["pva", "ole", "kalman", "wiener", "mlp", "gru", "best"]
+        if not find_spec("torch"):
+            names.remove("gru")
         tables["offline", "Offline velocity R²"] = results.offline_table(splits, names)
         tables["recovery", "Targets a minute"] = results.recovery_table(experiment)
-    tables["gap", "Mean acquire time (s); the oracle is a ceiling"] = results.gap_table(
-        groups, True
-    )
+    gap = results.gap_table(groups, progress=True)
+    tables["gap", "Mean acquire time (s); the oracle is a ceiling"] = gap
     for (name, title), table in tables.items():
         print_table(table, title)
         write_table(table.reset_index(), out / f"decoders-{name}.csv")

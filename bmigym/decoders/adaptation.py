@@ -37,21 +37,23 @@ class Adapter(ABC):
     def update(self, batch: Recording) -> KalmanDecoder:
         """Learn from `batch`, whose velocity should be the estimated intention."""
         check_compatible(self.decoder, batch.channels, batch.bin_width)
-        rows = np.column_stack([np.ones(len(batch)), self.decoder.states(batch), batch.counts])
-        self.decoder = with_tuning(self.decoder, self._tuning(rows))
+        design = np.column_stack([np.ones(len(batch)), self.decoder.states(batch)])
+        tuning = self._tuning(design, batch.counts.astype(np.float64))
+        self.decoder = with_tuning(self.decoder, tuning)
         return self.decoder
 
     @abstractmethod
-    def _tuning(self, rows: Array) -> Tuning:
-        """The next tuning, given a batch's rows of (1, state, counts)."""
+    def _tuning(self, design: Array, counts: Array) -> Tuning:
+        """The next tuning, given each bin's (1, state) and counts."""
 
 
 class SmoothBatch(Adapter):
     """Fit each batch alone, and move the parameters toward that fit (Orsborn et al. 2012)."""
 
-    def _tuning(self, rows: Array) -> Tuning:
-        kept, old = self.keep ** len(rows), self.decoder
-        C, d, Q = fit_tuning(rows.T @ rows, len(old.A_))
+    def _tuning(self, design: Array, counts: Array) -> Tuning:
+        kept, old = self.keep ** len(design), self.decoder
+        slopes, residuals = _regress(design, counts)
+        C, d, Q = slopes[1:].T, slopes[0], residuals.T @ residuals / len(design)
         return C + kept * (old.C_ - C), d + kept * (old.d_ - d), Q + kept * (old.Q_ - Q)
 
 
@@ -64,35 +66,58 @@ class RecursiveMaximumLikelihood(Adapter):
     def __init__(self, decoder: KalmanDecoder, half_life: float, prior: float = 20.0) -> None:
         super().__init__(decoder, half_life)
         check_positive("prior", prior, unit="seconds")
-        self.moments = implied_moments(decoder) * (prior / decoder.bin_width_)
+        self._past = imagined_past(decoder, prior)
 
-    def _tuning(self, rows: Array) -> Tuning:
-        weighted = rows * np.sqrt(self.keep ** np.arange(len(rows))[::-1, None])
-        self.moments = self.keep ** len(rows) * self.moments + weighted.T @ weighted
-        return fit_tuning(self.moments, len(self.decoder.A_))
-
-
-def fit_tuning(moments: Array, states: int) -> Tuning:
-    """The most likely tuning, from summed outer products of (1, state, counts)."""
-    n = 1 + states
-    slopes = moments[n:, :n] @ np.linalg.pinv(moments[:n, :n], hermitian=True)
-    noise = slopes @ moments[:n, n:]  # In place from here: large arrays are refitted often.
-    noise -= moments[n:, n:]
-    noise /= -moments[0, 0]
-    return slopes[:, 1:], slopes[:, 0], noise
+    def _tuning(self, design: Array, counts: Array) -> Tuning:
+        old, weights = self.decoder, np.sqrt(self.keep ** np.arange(len(design))[::-1, None])
+        past = self._past * self.keep ** (len(design) / 2)
+        self._past, slopes, residuals = refit_slopes(
+            past, tuning_slopes(old), weights * design, weights * counts
+        )
+        scatter = bins_in(past) * old.Q_ + residuals.T @ residuals
+        return slopes[1:].T, slopes[0], scatter / bins_in(self._past)
 
 
-def implied_moments(decoder: KalmanDecoder) -> Array:
-    """The mean outer product of (1, state, counts) under the filter's own model."""
+def tuning_slopes(decoder: KalmanDecoder) -> Array:
+    """[1 + states, channels], from (1, state) to the expected counts."""
+    return np.vstack([decoder.d_, decoder.C_.T])
+
+
+def imagined_past(decoder: KalmanDecoder, seconds: float) -> Array:
+    """A `past` for `refit_slopes`: that many `seconds` of movement under the filter's own model."""
     A, spread = decoder.A_, decoder.W_
     # The state's covariance after about a reach. A fitted A may be unstable, and have no limit.
     for _ in range(round(math.log2(_REACH_SECONDS / decoder.bin_width_))):
         A, spread = A @ A, spread + A @ spread @ A.T
-    n = 1 + len(A)
-    mean = np.r_[1, decoder.mean_]
-    state = np.outer(mean, mean) + np.pad(spread, (1, 0))
-    reading = np.vstack([np.eye(n), np.column_stack([decoder.d_, decoder.C_])])
-    return reading @ state @ reading.T + np.pad(decoder.Q_, (n, 0))
+    variances, axes = np.linalg.eigh(spread)
+    past = np.pad((axes * np.sqrt(np.maximum(variances, 0))).T, (1, 0))
+    past[0] = np.r_[1, decoder.mean_]
+    return past * math.sqrt(seconds / decoder.bin_width_)
+
+
+def refit_slopes(
+    past: Array, slopes: Array, design: Array, counts: Array
+) -> tuple[Array, Array, Array]:
+    """Least squares of `counts` on `design`, whose rows are (1, state), and on all earlier bins.
+
+    A few rows, `past`, stand for those: they have the same sums of products, and `slopes` fits them
+    exactly. Returns the next `past` and `slopes`, and rows whose outer products add to the noise's.
+    """
+    design = np.vstack([past, design])
+    counts = np.vstack([past @ slopes, counts], dtype=counts.dtype)
+    return np.asarray(np.linalg.qr(design, mode="r")), *_regress(design, counts)
+
+
+def bins_in(past: Array) -> float:
+    """The summed weight of the bins that `past` stands for."""
+    return float(past[:, 0] @ past[:, 0])
+
+
+def _regress(design: Array, counts: Array) -> tuple[Array, Array]:
+    """The slopes and the residuals, in the precision of `counts`, which is overwritten."""
+    slopes = np.linalg.pinv(design, rtol=1e-7).astype(counts.dtype) @ counts
+    counts -= design.astype(counts.dtype) @ slopes
+    return slopes, counts
 
 
 def with_tuning(decoder: KalmanDecoder, tuning: Tuning) -> KalmanDecoder:

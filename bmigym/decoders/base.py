@@ -12,6 +12,9 @@ from bmigym.data.recording import Recording
 from bmigym.data.store import Storable
 from bmigym.decoders.recursion import DIVERGED_SPEED
 
+MAX_LAGS = 200
+_MIN_BINS, _SPARE_BINS = 50, 10
+
 
 class Steppable(Protocol):
     """All that `evaluate` and `DecoderAgent` need of a decoder."""
@@ -38,28 +41,14 @@ class Decoder(Storable, ABC):
     channels_: int
     bin_width_: float
     centre_: Array
+    _batch = 0  # Until `reset`.
 
     @one_blas_thread
     def fit(self, recording: Recording) -> Self:
         """Learn from `recording`, and return this decoder."""
-        if not isinstance(recording, Recording):
-            raise TypeError(
-                f"fit takes a Recording, not a {type(recording).__name__}. "
-                "Use Recording(counts, position, bin_width)."
-            )
-        active = int((recording.counts.max(axis=0) > recording.counts.min(axis=0)).sum())
-        needed = max(50, active + 10)
-        if len(recording) < needed:
-            raise ValueError(
-                f"Too little training data: {len(recording)} bins, but {active} active channels "
-                f"need at least {needed}, and several thousand to decode well. Record more trials."
-            )
-        if not active:
-            raise ValueError("No channel's counts vary, so there is nothing to decode from.")
-        if not recording.velocity.any():
-            raise ValueError("The training data has no movement. Check position and velocity.")
+        check_training_data(recording)
         self.channels_, self.bin_width_ = recording.channels, recording.bin_width
-        self.centre_ = recording.position.mean(axis=0)
+        self.centre_ = np.ones(len(recording)) @ recording.position / len(recording)
         self._fit(recording)
         return self
 
@@ -80,9 +69,60 @@ class Decoder(Storable, ABC):
     def _fit(self, recording: Recording) -> None: ...
 
     def _predict(self, counts: Array) -> Array:
+        runner = self._runner()
+        return np.concatenate([runner.step(row[None], self.centre_[None]) for row in counts])
+
+    def _runner(self) -> Self:
+        """A copy that is ready for one run."""
         runner = self._from_state(self._state())
         runner.reset(1)
-        return np.concatenate([runner.step(row[None], self.centre_[None]) for row in counts])
+        return runner
+
+
+def check_training_data(recording: Recording) -> None:
+    if not isinstance(recording, Recording):
+        raise TypeError(
+            f"fit takes a Recording, not a {type(recording).__name__}. "
+            "Use Recording(counts, position, bin_width)."
+        )
+    # A silent channel needs no data. The first bins settle the matter unless there are few.
+    head = recording.counts[: max(_MIN_BINS, recording.channels + _SPARE_BINS)]
+    active = int((head != head[:1]).any(axis=0).sum())
+    needed = max(_MIN_BINS, active + _SPARE_BINS)
+    if len(recording) < needed:
+        raise ValueError(
+            f"Too little training data: {len(recording)} bins, but {active} active channels "
+            f"need at least {needed}, and several thousand to decode well. Record more trials."
+        )
+    if not active and (recording.counts == head[0]).all():
+        raise ValueError("No channel's counts vary, so there is nothing to decode from.")
+    if not recording.velocity.any():
+        raise ValueError("The training data has no movement. Check position and velocity.")
+
+
+def lags_in(name: str, seconds: float, bin_width: float) -> int:
+    """The bins, at least one, in the setting `name`."""
+    lags = max(1, round(seconds / bin_width))
+    if lags > MAX_LAGS:
+        raise ValueError(
+            f"A {name} of {seconds:g} s is {lags} bins, and the limit is {MAX_LAGS}. "
+            f"Use a shorter {name} or wider bins."
+        )
+    return lags
+
+
+def step_inputs(counts: Array, cursor: Array, batch: int, channels: int) -> tuple[Array, Array]:
+    """`step`'s arguments, checked, as the compiled steps take them."""
+    if not batch:
+        raise ValueError("Call reset(batch) before step.")
+    counts, cursor = np.asarray(counts, np.float32, "C"), np.asarray(cursor, np.float64, "C")
+    if counts.shape != (batch, channels) or cursor.shape != (batch, 2):
+        raise ValueError(
+            f"counts and cursor have shapes {counts.shape} and {cursor.shape}, but after "
+            f"reset({batch}) with {channels} channels they need ({batch}, {channels}) and "
+            f"({batch}, 2)."
+        )
+    return counts, cursor
 
 
 def check_compatible(decoder: object, channels: int, bin_width: float) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bmigym.core.arrays import Array
+from bmigym.decoders.layers import dense
 
 _MIN_LOADING = 0.01  # A channel that loads less than this says nothing about the alignment.
 
@@ -21,9 +22,13 @@ def refine_factors(
 ) -> tuple[Array, Array]:
     """EM for `covariance ≈ loadings loadings' + diag(private)`, with `private` at least `floor`."""
     variance = np.diagonal(covariance, axis1=-2, axis2=-1)
+    covariance, cross = np.ascontiguousarray(covariance, np.float32), np.empty(loadings.shape)
+    no_bias, problems = np.zeros(loadings.shape[-1], np.float32), list(np.ndindex(cross.shape[:-2]))
     for _ in range(iterations):
         reader, uncertainty = latent_reader(loadings, private)
-        cross = covariance @ reader.mT.astype(covariance.dtype)
+        weights = np.ascontiguousarray(reader.mT, np.float32)
+        for each in problems:  # So thin a product takes BLAS twice as long.
+            cross[each] = dense(covariance[each], weights[each], no_bias, False)
         loadings = cross @ np.linalg.inv(uncertainty + reader @ cross)
         private = np.maximum(variance - np.vecdot(loadings, cross), floor)
     return loadings, private
@@ -42,19 +47,17 @@ def align_loadings(reference: Array, loadings: Array, stable: int) -> tuple[Arra
     Each pass solves the orthogonal Procrustes problem and drops the channel that fits worst, or
     the worst hundredth of a large array.
     """
-    kept = np.minimum(*map(_lengths, np.broadcast_arrays(reference, loadings))) >= _MIN_LOADING
+    kept = np.minimum(*(np.vecdot(each, each) for each in (reference, loadings))) >= _MIN_LOADING**2
+    # With channels along the last axis, each pass works on long rows.
+    wanted, given = (np.ascontiguousarray(each.mT) for each in (reference, loadings))
+    most = 1 + len(reference) // 100
     while True:
-        left, _, right = np.linalg.svd((loadings * kept[..., None]).mT @ reference)
-        turned = loadings @ (left @ right)
+        left, _, right = np.linalg.svd((wanted * kept[..., None, :]) @ loadings)
+        turned = left @ right @ given
         surplus = kept.sum(axis=-1, keepdims=True) - stable
         if surplus.max() <= 0:
-            return turned, kept
-        misfit = np.where(kept, _lengths(turned - reference), -1)
-        for dropped in range(1 + len(reference) // 100):
-            worst = np.arange(len(reference)) == misfit.argmax(axis=-1, keepdims=True)
-            kept &= ~(worst & (surplus > dropped))
-            misfit[worst] = -1
-
-
-def _lengths(rows: Array) -> Array:
-    return np.sqrt(np.vecdot(rows, rows))
+            return turned.mT, kept
+        misfit = np.where(kept, np.square(turned - wanted).sum(axis=-2), -1)
+        worst = np.argsort(-misfit)[..., :most]
+        spared = (np.arange(most) >= surplus) & np.take_along_axis(kept, worst, -1)
+        np.put_along_axis(kept, worst, spared, -1)

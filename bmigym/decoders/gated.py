@@ -6,9 +6,10 @@ from bmigym.core.arrays import Array
 from bmigym.core.checks import check_choice, check_count
 from bmigym.data.recording import Recording
 from bmigym.decoders import goals
+from bmigym.decoders.descent import activations
 from bmigym.decoders.evidence import capped, describe, remember
-from bmigym.decoders.gates import activations, blend, train_gates
-from bmigym.decoders.layers import dense
+from bmigym.decoders.gates import blend, train_gates
+from bmigym.decoders.layers import as_layer, dense
 from bmigym.decoders.projection import fit_projection
 from bmigym.decoders.regression import centred_gram, solve_covariance
 from bmigym.decoders.stateful import StatefulDecoder
@@ -19,7 +20,6 @@ _PRIOR_BINS = 100  # The linear estimate's ridge is this over the number of bins
 _SAMPLE_SECONDS = 0.05  # Narrower bins than this are too alike to train on every one.
 _HEADROOM = 1.5
 _NOWHERE = 1e3  # Metres: the cursor before a run's first bin, so that the run begins with a jump.
-_PIECE = 4096  # Bins of a long series that are decoded at once.
 
 
 class GatedDecoder(StatefulDecoder):
@@ -76,7 +76,7 @@ class GatedDecoder(StatefulDecoder):
         filtered, wanted = np.ascontiguousarray(filtered[::stride]), wanted[::stride]
         gram, mean = centred_gram(filtered.reshape(len(filtered), -1), wanted)
         weights = solve_covariance(gram[:-2, :-2], gram[:-2, -2:], _PRIOR_BINS / len(wanted))
-        self.linear_ = _layer(weights, mean[-2:] - mean[:-2] @ weights)
+        self.linear_ = as_layer(weights, mean[-2:] - mean[:-2] @ weights)
         estimate, candidates, context = self._evidence(filtered)
         residual = wanted - estimate
         if self.goal_directed:  # An error near the goal ends a hold; far away it costs little.
@@ -93,7 +93,7 @@ class GatedDecoder(StatefulDecoder):
         weights = np.hstack([np.pad(vectors, ((0, 0), (0, 2))), np.pad(speeds, ((0, 0), (0, 1)))])
         bias = (self.centre_ @ position_tuning - recording.counts.mean(axis=0)) @ weights
         bias[-1] = 1
-        self.projection_, self.position_ = _layer(weights, bias), -position_tuning @ weights
+        self.projection_, self.position_ = as_layer(weights, bias), -position_tuning @ weights
         self.vectors_ = vectors.shape[1] // 2 + 1
 
     def _initial(self) -> dict[str, Array]:
@@ -122,17 +122,12 @@ class GatedDecoder(StatefulDecoder):
         return velocity
 
     def _predict(self, counts: Array) -> Array:
-        runner, pieces = self._from_state(self._state()), []
-        runner.reset(1)
-        # Offline, a goal-directed decoder moves its own cursor, which leaks back to the centre.
-        size, cursor = 1 if self.goal_directed else _PIECE, self.centre_[None]
-        for start in range(0, len(counts), size):
-            piece = counts[start : start + size]
-            pieces.append(runner._advance(piece, cursor.repeat(len(piece), axis=0)))
+        if not self.goal_directed:
+            return super()._predict(counts)
+        # Offline it moves a cursor of its own, which leaks back to the centre.
+        runner, cursor, velocity = self._runner(), self.centre_[None], np.empty((len(counts), 2))
+        for k in range(len(counts)):
+            velocity[k] = runner._advance(counts[k : k + 1], cursor)
             leak = (1 - self.keeps_[-1]) * (self.centre_ - cursor)
             cursor = cursor + runner._runs["sent"] + leak
-        return np.concatenate(pieces)
-
-
-def _layer(weights: Array, bias: Array) -> tuple[Array, Array]:
-    return np.array(weights, np.float32, order="C"), bias.astype(np.float32)
+        return velocity

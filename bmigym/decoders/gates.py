@@ -1,24 +1,16 @@
 """The gated decoder's small network, which weighs candidate velocities, and its training."""
 
-import itertools
 import math
 
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.decoders.layers import Layers, dense
+from bmigym.decoders.descent import Adam, activations, backpropagate
+from bmigym.decoders.layers import Layers, as_layer
 
 _BATCH, _LEARNING_RATE, _WEIGHT_DECAY = 256, 0.005, 0.05
 _SCARCE_BINS = 3000  # Noise on the context is one standard deviation up to here, then fades.
 _WHITENING_FLOOR = 0.02
-
-
-def activations(layers: Layers, context: Array) -> list[Array]:
-    """The input and each layer's output. The last is the gates, [rows, candidates]."""
-    outputs = [context]
-    for layer in layers:
-        outputs.append(dense(outputs[-1], *layer, len(outputs) < len(layers)))
-    return outputs
 
 
 def blend(candidates: Array, gates: Array) -> Array:
@@ -26,18 +18,14 @@ def blend(candidates: Array, gates: Array) -> Array:
     return np.vecdot(candidates, gates[:, None])
 
 
-def gradients(layers: Layers, context: Array, candidates: Array, wanted: Array) -> Layers:
-    """Of half the summed squared error of the blend, by back-propagation."""
-    outputs = activations(layers, context)
-    error = blend(candidates, outputs.pop()) - wanted
+def fill_gradients(
+    layers: Layers, context: Array, candidates: Array, wanted: Array, gradients: Layers
+) -> None:
+    """Of half the summed squared error of the blend."""
+    *inputs, gates = activations(layers, context)
+    error = blend(candidates, gates) - wanted
     slope = candidates[:, 0] * error[:, :1] + candidates[:, 1] * error[:, 1:]
-    found = []
-    for weights, _ in reversed(layers):
-        inputs = outputs.pop()
-        found.append((inputs.T @ slope, slope.sum(axis=0)))
-        if outputs:
-            slope = slope @ weights.T * (inputs > 0)
-    return found[::-1]
+    backpropagate(layers, inputs, slope, gradients)
 
 
 def train_gates(
@@ -57,33 +45,25 @@ def train_gates(
     whitening = (axes / np.sqrt(variances + _WHITENING_FLOOR) @ axes.T).astype(np.float32)
     flat[:] = flat @ whitening
 
-    widths = list(itertools.pairwise([context.shape[1], hidden, hidden, m]))
-    sizes = [(inputs + 1) * outputs for inputs, outputs in widths]
-    values = np.zeros(sum(sizes), np.float32)
-    blocks = np.split(values, np.cumsum(sizes)[:-1])
-    layers = [(b[:-n].reshape(-1, n), b[-n:]) for b, (_, n) in zip(blocks, widths, strict=True)]
-    for weights, _ in layers[:-1]:  # The last layer starts at zero: no correction.
-        weights[:] = generator.normal(0, len(weights) ** -0.5, weights.shape)
-
+    start = [
+        (generator.normal(0, inputs**-0.5, (inputs, hidden)), np.zeros(hidden))
+        for inputs in (context.shape[1], hidden)
+    ]
+    start.append((np.zeros((hidden, m)), np.zeros(m)))  # At first, no correction.
     noise = generator.standard_normal((16 * _BATCH, context.shape[1]), np.float32)
     noise *= min(1.0, _SCARCE_BINS / len(context))
     updates = math.ceil(epochs * len(context) / _BATCH)
-    momentum, power = np.zeros((2, len(values)), np.float32)
+    adam = Adam(start, updates, _LEARNING_RATE, _WEIGHT_DECAY)
     for update in range(1, updates + 1):
         rows = generator.integers(len(context), size=_BATCH)
-        noisy = context[rows] + noise[update % 16 :: 16]
-        parts = gradients(layers, noisy, candidates[rows], wanted[rows])
-        gradient = np.concatenate([part.ravel() for layer in parts for part in layer])
-        momentum += 0.1 * (gradient - momentum)
-        power += 0.01 * (gradient * gradient + 1e-16 - power)
-        unbias = (1 - 0.99**update) ** 0.5 / (1 - 0.9**update)
-        step = unbias * momentum / np.sqrt(power) + _WEIGHT_DECAY * values
-        values -= _LEARNING_RATE * (1 - update / updates) * step
+        noisy = context.take(rows, axis=0) + noise[update % 16 :: 16]
+        fill_gradients(adam.layers, noisy, candidates[rows], wanted[rows], adam.gradients)
+        adam.step()
 
-    (first, first_bias), (middle, middle_bias), (last, last_bias) = layers
+    (first, first_bias), middle, (last, last_bias) = adam.layers
     first = first / spread[:, None]
     return [
-        (first, first_bias - mean @ first),
-        (middle.copy(), middle_bias.copy()),
-        (last @ whitening, last_bias @ whitening),
+        as_layer(first, first_bias - mean @ first),
+        as_layer(*middle),
+        as_layer(last @ whitening, last_bias @ whitening),
     ]

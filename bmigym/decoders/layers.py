@@ -4,9 +4,19 @@ import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.core.jit import FAST_MATH, kernel
+from bmigym.decoders.tiles import LANES, ROWS, tile
 
 f32 = np.float32
 Layers = list[tuple[Array, Array]]  # Weights and bias.
+
+_CACHED_WEIGHTS = 2**19  # Past the cache, BLAS's repacking and its threads pay for themselves.
+_block, _block_edge = tile(ROWS, 2 * LANES), tile(ROWS, LANES, ragged=True)
+_line, _line_edge = tile(1, 4 * LANES), tile(1, LANES, ragged=True)
+
+
+def as_layer(weights: Array, bias: Array) -> tuple[Array, Array]:
+    """Copies of the type and order that `dense` takes."""
+    return np.array(weights, f32, order="C"), np.array(bias, f32)
 
 
 @kernel(fastmath=FAST_MATH, allocates=False)
@@ -19,14 +29,33 @@ def tanh(x: np.float32) -> np.float32:
     return f32(2) * top * bottom / (top * top + bottom * bottom)
 
 
-@kernel(fastmath=FAST_MATH)
+@kernel
 def dense(inputs: Array, weights: Array, bias: Array, rectify: bool) -> Array:
-    outputs = np.dot(inputs, weights)
+    """`inputs @ weights + bias` in float32, with negative values zeroed if `rectify`."""
+    rows, (depth, width) = len(inputs), weights.shape
+    if inputs.shape[1] != depth or len(bias) != width:
+        raise ValueError("The network's layers do not fit together. Fit or save it again.")
     floor = f32(0) if rectify else f32(-np.inf)
-    for k in range(len(outputs)):
-        row = outputs[k]
-        for i in range(len(bias)):
-            row[i] = max(row[i] + bias[i], floor)
+    if weights.size > _CACHED_WEIGHTS:
+        outputs = np.dot(inputs, weights)
+        for row in range(rows):
+            for column in range(width):
+                outputs[row, column] = max(outputs[row, column] + bias[column], floor)
+        return outputs
+    outputs = np.empty((rows, width), f32)
+    blocked = rows - rows % ROWS
+    for row in range(0, blocked, ROWS):
+        whole = width - width % (2 * LANES)
+        for column in range(0, whole, 2 * LANES):
+            _block(inputs, weights, bias, floor, outputs, row, column)
+        for column in range(whole, width, LANES):
+            _block_edge(inputs, weights, bias, floor, outputs, row, column)
+    for row in range(blocked, rows):
+        whole = width - width % (4 * LANES)
+        for column in range(0, whole, 4 * LANES):
+            _line(inputs, weights, bias, floor, outputs, row, column)
+        for column in range(whole, width, LANES):
+            _line_edge(inputs, weights, bias, floor, outputs, row, column)
     return outputs
 
 
@@ -48,23 +77,32 @@ def gru(drive: Array, weights: Array, bias: Array, hidden: Array) -> Array:
             for i in range(n):
                 new = tanh(x_new[i] + r[i] * r_new[i])
                 state[i] = new + update[i] * (h[i] - new)
-            for i in range(n):
-                h[i] = state[i]
+            _copy(state, h)
     return states
 
 
 @kernel
-def delay_line(inputs: Array, memory: Array) -> Array:
-    """Push rows of `inputs` into the runs' `memory` [batch, lags x n], and return each window."""
-    n, width = inputs.shape[1], memory.shape[1]
-    windows = np.empty((len(inputs), width), f32)
-    for k in range(len(inputs)):
-        past, window = memory[k % len(memory)], windows[k]
-        older, newest = past[n:], window[width - n :]
-        for i in range(width - n):
-            window[i] = older[i]
-        for i in range(n):
-            newest[i] = inputs[k, i]
-        for i in range(width):
-            past[i] = window[i]
-    return windows
+def feed_forward(counts: Array, memory: Array, layers: tuple[Array, ...]) -> Array:
+    """Velocity [rows, 2] in float64. Row k of `counts` goes to run k modulo the batch.
+
+    `memory` [batch, lags x features] is each run's window, and `layers` are the weights and bias of
+    the projection, two hidden layers and the readout.
+    """
+    features = dense(counts, layers[0], layers[1], False)
+    (batch, width), n = memory.shape, features.shape[1]
+    windows = memory if len(counts) == batch else np.empty((len(counts), width), f32)
+    for start in range(0, len(counts), batch):
+        _copy(memory.reshape(-1)[n:], memory.reshape(-1))  # Every window moves on by a bin.
+        for run in range(batch):
+            _copy(features[start + run], memory[run, width - n :])
+        if len(counts) != batch:
+            _copy(memory.reshape(-1), windows[start:].reshape(-1))
+    hidden = dense(dense(windows, layers[2], layers[3], True), layers[4], layers[5], True)
+    return dense(hidden, layers[6], layers[7], False).astype(np.float64)
+
+
+@kernel(allocates=False)
+def _copy(source: Array, target: Array) -> None:
+    """Into the start of `target`. Numba's own slice assignment is slow to compile and to run."""
+    for i in range(len(source)):
+        target[i] = source[i]

@@ -10,7 +10,7 @@ from bmigym.core.checks import finite_array
 from bmigym.core.files import PathLike, atomic_path
 from bmigym.data.recording import Recording
 from bmigym.data.store import Storable
-from bmigym.decoders.base import Decoder, check_fitted
+from bmigym.decoders.base import Decoder, check_fitted, step_inputs
 from bmigym.decoders.recursion import decode_batch, decode_series
 
 
@@ -50,6 +50,18 @@ class LinearSystem(Storable):
         return decode_series(*self.packed, self.initial.copy(), counts, cursor)
 
 
+def moving_sum(weights: Array, baseline: Array, rest: Array | float = 0.0) -> LinearSystem:
+    """`rest` plus the sum over lags of `weights[lag] @ (counts[k - lag] - baseline)`.
+
+    `weights` is [lags, 2, channels]. State pair j holds what is already known of the velocity j
+    bins on (the transposed direct form).
+    """
+    gain = weights.reshape(-1, len(baseline))
+    n, offset = len(gain), -gain @ baseline
+    offset[:2] += rest
+    return LinearSystem(np.eye(n, k=2), gain, np.zeros((n, 2)), offset, np.zeros(n))
+
+
 class LinearDecoder(Decoder):
     """A decoder whose `_fit` sets `system_`. `filters_` lists what `retune` has folded into it."""
 
@@ -58,25 +70,16 @@ class LinearDecoder(Decoder):
 
     def reset(self, batch: int) -> None:
         check_fitted(self)
-        self._states = np.tile(self.system_.initial, (batch, 1))
+        self._batch, self._states = batch, np.tile(self.system_.initial, (batch, 1))
 
     def restart(self, rows: Array) -> None:
         """Forget the past in the runs that a mask picks."""
         self._states[rows] = self.system_.initial
 
     def step(self, counts: Array, cursor: Array) -> Array:
-        if not hasattr(self, "_states"):
-            raise ValueError("Call reset(batch) before step.")
-        counts = np.ascontiguousarray(counts, dtype=np.float32)
-        cursor = np.ascontiguousarray(cursor, dtype=np.float64)
+        check_fitted(self)
         gain, dynamics = self.system_.packed
-        batch = len(self._states)
-        if counts.shape != (batch, gain.shape[1]) or cursor.shape != (batch, 2):
-            raise ValueError(
-                f"counts and cursor have shapes {counts.shape} and {cursor.shape}, but after "
-                f"reset({batch}) with {gain.shape[1]} channels they need "
-                f"({batch}, {gain.shape[1]}) and ({batch}, 2)."
-            )
+        counts, cursor = step_inputs(counts, cursor, self._batch, gain.shape[1])
         return decode_batch(gain, dynamics, self._states, counts, cursor)
 
     def matrices(self) -> dict[str, Array]:

@@ -1,16 +1,20 @@
 """Kalman filters that each run refits for itself, without labels, at a fixed period."""
 
 from abc import abstractmethod
+from operator import itemgetter
 
 import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_choice, check_number, check_positive
 from bmigym.core.jit import kernel
+from bmigym.core.threads import one_blas_thread
 from bmigym.decoders.cursor import jumped
 from bmigym.decoders.kalman import KalmanDecoder
 from bmigym.decoders.recursion import decode
 from bmigym.decoders.stateful import StatefulDecoder
+
+_state = itemgetter("gain", "dynamics", "velocity", "clock", "counts", "cursors", "ages")
 
 
 class RecalibratingDecoder(StatefulDecoder):
@@ -28,15 +32,16 @@ class RecalibratingDecoder(StatefulDecoder):
         self.position_feedback = position_feedback
 
     @abstractmethod
-    def _recalibrate(self, rows: Array) -> None: ...
+    def _recalibrate(self, rows: Array) -> None:
+        """Refit the runs with these indices, whose logs are full."""
 
     def _unfitted_filter(self) -> KalmanDecoder:
         """Either way, the recursion's state is the velocity alone."""
         return KalmanDecoder(self.position_feedback, self.position_feedback)
 
     def _filter_and_log(self, gain: Array, dynamics: Array) -> dict[str, Array]:
-        """The start of `_initial`, in the order in which `_filter` takes it."""
-        bins = max(2, round(self.period / self.bin_width_))
+        """The part of `_initial` that `_decode_and_log` works on."""
+        bins = self._piece_bins()
         return {
             "gain": gain.astype(np.float32),
             "dynamics": dynamics,
@@ -47,20 +52,18 @@ class RecalibratingDecoder(StatefulDecoder):
             "ages": np.full(bins, -1),
         }
 
+    def _piece_bins(self) -> int:
+        return max(2, round(self.period / self.bin_width_))
+
     def _advance(self, counts: Array, cursor: Array) -> Array:
-        bins = self._runs["ages"].shape[1]
-        if self._batch == 1 and len(counts) > bins:
-            pieces = [slice(start, start + bins) for start in range(0, len(counts), bins)]
-            return np.concatenate([self._advance(counts[p], cursor[p]) for p in pieces])
-        state = list(self._runs.values())[:7]
-        velocity, due = _filter(counts, cursor, self.bin_width_, *state)
+        velocity, due = _decode_and_log(counts, cursor, self.bin_width_, *_state(self._runs))
         if due:
-            self._recalibrate(np.flatnonzero(self._runs["clock"] == 0))
+            one_blas_thread(self._recalibrate)(np.flatnonzero(self._runs["clock"] == 0))
         return velocity
 
 
 @kernel
-def _filter(
+def _decode_and_log(
     counts: Array,
     cursor: Array,
     bin_width: float,

@@ -5,7 +5,7 @@ import scipy.linalg
 
 from bmigym.core.arrays import Array
 
-_BLOCK = 4096
+_BLOCK = 1024
 
 
 def centred_gram(left: Array, right: Array) -> tuple[Array, Array]:
@@ -13,12 +13,17 @@ def centred_gram(left: Array, right: Array) -> tuple[Array, Array]:
 
     It works through blocks of rows, so that float32 counts are never copied whole.
     """
-    mean = np.r_[left.mean(axis=0, dtype=np.float64), right.mean(axis=0, dtype=np.float64)]
-    gram = np.zeros((len(mean), len(mean)))
+    # Less the first row, a constant column is exactly zero and a large mean cannot cancel.
+    first, split = np.concatenate([left[0], right[0], [0.0]]), left.shape[1]
+    buffer = np.empty((min(len(left), _BLOCK), len(first)))
+    sums = np.zeros((len(first), len(first)))
     for start in range(0, len(left), _BLOCK):
-        block = np.hstack([left[start : start + _BLOCK], right[start : start + _BLOCK]]) - mean
-        gram += block.T @ block
-    return gram / len(left), mean
+        block, rows = buffer[: len(left) - start], slice(start, start + _BLOCK)
+        block[:, :split], block[:, split:-1], block[:, -1] = left[rows], right[rows], 1
+        block -= first
+        sums += block.T @ block
+    mean = sums[-1, :-1] / len(left)
+    return sums[:-1, :-1] / len(left) - np.outer(mean, mean), mean + first[:-1]
 
 
 def solve_covariance(covariance: Array, right: Array, ridge: float = 1e-7) -> Array:

@@ -7,9 +7,15 @@ import numpy as np
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_choice, check_number, check_positive
 from bmigym.core.jit import kernel
-from bmigym.core.threads import one_blas_thread
 from bmigym.data.recording import Recording
-from bmigym.decoders.adaptation import fit_tuning, implied_moments, with_tuning
+from bmigym.decoders import packed
+from bmigym.decoders.adaptation import (
+    bins_in,
+    imagined_past,
+    refit_slopes,
+    tuning_slopes,
+    with_tuning,
+)
 from bmigym.decoders.cursor import peak_speed
 from bmigym.decoders.recalibrating import RecalibratingDecoder
 
@@ -62,27 +68,46 @@ class RetrospectiveDecoder(RecalibratingDecoder):
         self.speed_ = peak_speed(recording.velocity)
 
     def _initial(self) -> dict[str, Array]:
-        moments = implied_moments(self.filter_) * (_PRIOR / self.bin_width_)
-        return self._filter_and_log(*self.filter_.system_.packed) | {"moments": moments}
+        past = imagined_past(self.filter_, _PRIOR)
+        return self._filter_and_log(*self.filter_.system_.packed) | {
+            "past": past,
+            "slopes": tuning_slopes(self.filter_),
+            "noise": packed.pack(self.filter_.Q_),
+        }
 
-    @one_blas_thread
     def _recalibrate(self, rows: Array) -> None:
         runs, states = self._runs, len(self.filter_.A_)
         for row in rows:
             cursor = runs["cursors"][row]
             error = self.infer_targets(cursor, runs["ages"][row]) - cursor
             known = ~np.isnan(error[:, 0])
-            if not known.any():
-                continue
-            error = error[known]
-            distance = np.hypot(np.hypot(*error.T), self.target_size / 2)[:, None]
-            x = np.hstack([self.speed_ * error / distance, cursor[known]])[:, :states]
-            labelled = np.column_stack([np.ones(len(x)), x, runs["counts"][row][known]])
-            moments = runs["moments"][row]
-            moments *= 0.5 ** (len(x) * self.bin_width_ / self.half_life)
-            moments += labelled.T @ labelled
-            refitted = with_tuning(self.filter_, fit_tuning(moments, states))
-            runs["gain"][row], runs["dynamics"][row] = refitted.system_.packed
+            if known.any():
+                error = error[known]
+                distance = np.hypot(np.hypot(*error.T), self.target_size / 2)[:, None]
+                labels = [np.ones(len(error)), self.speed_ * error / distance, cursor[known]]
+                design = np.column_stack(labels)[:, : 1 + states]
+                self._learn(row, design, runs["counts"][row][known])
+                runs["gain"][row], runs["dynamics"][row] = self._filter(row)
+
+    def _learn(self, row: int, design: Array, counts: Array) -> None:
+        """Blend labelled bins into a run's tuning and noise."""
+        past, slopes, noise = (self._runs[name][row] for name in ("past", "slopes", "noise"))
+        past *= 0.5 ** (len(design) * self.bin_width_ / self.half_life / 2)
+        earlier = bins_in(past)
+        past[:], slopes[:], residuals = refit_slopes(past, slopes, design, counts)
+        packed.blend(noise, earlier / bins_in(past), residuals, 1 / bins_in(past))
+
+    def _filter(self, row: int) -> tuple[Array, Array]:
+        """A run's gain on counts and dynamics.
+
+        All that the counts say of velocity is in the two values `C' Q⁻¹ counts`, so the Kalman
+        filter is built on those.
+        """
+        slopes = self._runs["slopes"][row]
+        read = packed.solve(self._runs["noise"][row], slopes[1:3].T).T
+        d, C = read @ slopes[0], read @ slopes[1:].T
+        system = with_tuning(self.filter_, (C, d, (C[:, :2] + C[:, :2].T) / 2)).system_
+        return system.gain @ read, system.packed[1]
 
     def infer_targets(self, cursor: Array, ages: Array) -> Array:
         """[bins, 2], the selection that each bin led up to, or NaN where none can be told.

@@ -4,8 +4,8 @@ import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_count, check_positive
-from bmigym.core.threads import one_blas_thread
 from bmigym.data.recording import Recording
+from bmigym.decoders import packed
 from bmigym.decoders.adaptation import with_tuning
 from bmigym.decoders.factors import align_loadings, latent_reader, principal_start, refine_factors
 from bmigym.decoders.recalibrating import RecalibratingDecoder
@@ -15,6 +15,7 @@ _FIRST_ITERATIONS, _LATER_ITERATIONS = 200, 8
 _REWEIGHTINGS = 5
 _CHANCE_MISFIT = 2.0  # Over the bins averaged. Sampling noise alone gives a median of about 0.45.
 _PRIVATE_FLOOR = 0.1  # As a share of the median channel's variance.
+_CACHED_VALUES = 2**20
 _PRIOR = 10.0  # Seconds of data that the calibration counts as.
 
 
@@ -86,7 +87,7 @@ class Stabilizer(RecalibratingDecoder):
         return self._filter_and_log(*self._filter(self.mean_, self.loadings_, self.private_)) | {
             "weight": np.array([weight]),
             "mean": self.mean_,
-            "covariance": self.covariance_.astype(np.float32),
+            "covariance": packed.pack(self.covariance_),
             "loadings": self.loadings_,
             "private": self.private_,
         }
@@ -98,19 +99,28 @@ class Stabilizer(RecalibratingDecoder):
         dynamics[..., -1, :] -= np.vecdot(gain, mean[..., None, :])
         return gain, dynamics
 
-    @one_blas_thread
     def _recalibrate(self, rows: Array) -> None:
+        for group in _groups(rows, self.channels_**2):
+            self._refit_factors(group)
+        for group in _groups(rows, 10 * self.loadings_.size):
+            self._realign(group)
+
+    def _refit_factors(self, rows: Array) -> None:
         runs = self._runs
         for row in rows:
             self._absorb(row, runs["counts"][row][self._counted(runs["ages"][row])])
         # EM cannot leave zero loadings, which is where a long dropout would put them.
         start = 0.9 * runs["loadings"][rows] + 0.1 * self.loadings_, runs["private"][rows]
-        loadings, private = refine_factors(
-            runs["covariance"][rows], *start, self.floor_, _LATER_ITERATIONS
+        runs["loadings"][rows], runs["private"][rows] = refine_factors(
+            packed.unpack(runs["covariance"][rows]), *start, self.floor_, _LATER_ITERATIONS
         )
-        loadings = align_loadings(self.loadings_, loadings, self.stable_)[0]
-        runs["loadings"][rows], runs["private"][rows] = loadings, private
-        mean = runs["mean"][rows]
+
+    def _realign(self, rows: Array) -> None:
+        """Turn these runs' loadings to match the calibration's, and rebuild their filters."""
+        runs = self._runs
+        loadings = align_loadings(self.loadings_, runs["loadings"][rows], self.stable_)[0]
+        runs["loadings"][rows] = loadings
+        mean, private = runs["mean"][rows], runs["private"][rows]
         behaviour, misfit = _explain(mean - self.mean_, loadings, private)
         # Without balanced onsets, a user's push against a bias is in the mean, and taking it for a
         # new baseline would make them push harder, without end. With them, the mean is still noisy,
@@ -128,12 +138,15 @@ class Stabilizer(RecalibratingDecoder):
         weight[:] = weight * 0.5 ** (len(counts) * self.bin_width_ / self.half_life) + len(counts)
         share = len(counts) / weight[0]
         centre = counts.mean(axis=0)
-        centred = counts - centre
         mean += share * (centre - mean)
         # A step in the baselines is left out of the covariance, where it would pose as a factor.
-        centred *= np.float32(np.sqrt(share / len(counts)))
-        covariance *= np.float32(1 - share)
-        covariance += centred.T @ centred
+        packed.blend(covariance, 1 - share, counts - centre, share / len(counts))
+
+
+def _groups(rows: Array, values: int) -> list[Array]:
+    """`rows` in groups that stay in the cache, if the work on a run touches so many `values`."""
+    size = max(1, _CACHED_VALUES // values)
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def _explain(shift: Array, loadings: Array, private: Array) -> tuple[Array, Array]:

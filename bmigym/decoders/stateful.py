@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.decoders.base import Decoder, check_fitted
+from bmigym.decoders.base import Decoder, check_fitted, step_inputs
 
 MAX_STATE_BYTES = 8 * 2**30
 
@@ -38,19 +38,15 @@ class StatefulDecoder(Decoder):
             self._runs[name][rows] = values
 
     def step(self, counts: Array, cursor: Array) -> Array:
-        if not hasattr(self, "_runs"):
-            raise ValueError("Call reset(batch) before step.")
-        inputs = np.ascontiguousarray(counts, np.float32), np.ascontiguousarray(cursor, np.float64)
-        given = inputs[0].shape, inputs[1].shape
-        needed = (self._batch, self.channels_), (self._batch, 2)
-        if given != needed:
-            raise ValueError(
-                f"counts and cursor have shapes {given}, but after reset({self._batch}) with "
-                f"{self.channels_} channels they need {needed}."
-            )
-        return self._advance(*inputs)
+        check_fitted(self)
+        return self._advance(*step_inputs(counts, cursor, self._batch, self.channels_))
+
+    def _piece_bins(self) -> int:
+        """How many bins of a long series `_advance` gets at once."""
+        return 1024
 
     def _predict(self, counts: Array) -> Array:
-        runner = self._from_state(self._state())
-        runner.reset(1)
-        return runner._advance(counts, np.tile(self.centre_, (len(counts), 1)))
+        runner, size = self._runner(), self._piece_bins()
+        cursor = np.tile(self.centre_, (size, 1))
+        pieces = (counts[start : start + size] for start in range(0, len(counts), size))
+        return np.concatenate([runner._advance(piece, cursor[: len(piece)]) for piece in pieces])

@@ -7,9 +7,9 @@ import numpy as np
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_choice, check_number, check_positive
 from bmigym.data.recording import Recording
-from bmigym.decoders.linear import LinearDecoder, LinearSystem
+from bmigym.decoders.base import lags_in
+from bmigym.decoders.linear import LinearDecoder, moving_sum
 from bmigym.decoders.regression import centred_gram, solve_covariance
-from bmigym.decoders.wiener import MAX_LAGS
 
 
 class VectorDecoder(LinearDecoder):
@@ -31,18 +31,14 @@ class VectorDecoder(LinearDecoder):
         """From `tuning_vectors_` and the covariance of what they leave unexplained."""
 
     def _fit(self, recording: Recording) -> None:
-        lags = max(1, round(self.window / recording.bin_width))
-        if lags > MAX_LAGS:
-            raise ValueError(f"The window has {lags} bins; the limit is {MAX_LAGS}. Shorten it.")
+        lags = lags_in("window", self.window, recording.bin_width)
         gram, mean = centred_gram(recording.velocity, recording.counts)
         self.tuning_vectors_ = gram[2:, :2] @ np.linalg.pinv(gram[:2, :2], hermitian=True)
         self.baseline_ = mean[2:] - self.tuning_vectors_ @ mean[:2]
         noise = gram[2:, 2:] - self.tuning_vectors_ @ gram[:2, 2:]
         self.decoding_vectors_ = self._decoding_vectors(noise)
-        gain = np.tile(self.decoding_vectors_.T / lags, (lags, 1))
-        rest = np.zeros((2 * lags, 2))
-        shift = np.eye(2 * lags, k=2)
-        self.system_ = LinearSystem(shift, gain, rest, -gain @ self.baseline_, rest[:, 0])
+        weights = np.tile(self.decoding_vectors_.T / lags, (lags, 1, 1))
+        self.system_ = moving_sum(weights, self.baseline_)
 
 
 class PopulationVector(VectorDecoder):

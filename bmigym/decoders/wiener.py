@@ -6,10 +6,10 @@ import scipy.linalg
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_number, check_positive
 from bmigym.data.recording import Recording
-from bmigym.decoders.linear import LinearDecoder, LinearSystem
+from bmigym.decoders.base import lags_in
+from bmigym.decoders.linear import LinearDecoder, moving_sum
 
 MAX_WEIGHTS = 4096
-MAX_LAGS = 200
 _RIDGES = 10.0 ** np.arange(1.5, -4.1, -0.5)
 _TRAINING_SHARE = 0.8
 
@@ -34,13 +34,7 @@ class WienerDecoder(LinearDecoder):
         self.history, self.ridge = history, ridge
 
     def _fit(self, recording: Recording) -> None:
-        lags = max(1, round(self.history / recording.bin_width))
-        channels = recording.channels
-        if lags > MAX_LAGS:
-            raise ValueError(
-                f"A history of {self.history:g} s is {lags} bins, and the limit is {MAX_LAGS}. "
-                "Use a shorter history or wider bins."
-            )
+        lags, channels = lags_in("history", self.history, recording.bin_width), recording.channels
         if len(recording) < 5 * lags:
             raise ValueError(
                 f"Too little training data: {len(recording)} bins for {lags} lags. "
@@ -64,13 +58,7 @@ class WienerDecoder(LinearDecoder):
         self.weights_ = _solve(gram, cross + rest[1], self.ridge_, counts.shape[1])
         if basis is not None:
             self.weights_ = self.weights_ @ basis.T
-
-        # Transposed direct form: state pair j holds what is already known of the output j bins on.
-        gain = self.weights_.reshape(2 * lags, channels)
-        offset = -gain @ mean_count
-        offset[:2] += mean_velocity
-        shift = np.eye(2 * lags, k=2)
-        self.system_ = LinearSystem(shift, gain, np.zeros((2 * lags, 2)), offset, 0 * offset)
+        self.system_ = moving_sum(self.weights_, mean_count, mean_velocity)
 
 
 def _normal_equations(

@@ -12,6 +12,7 @@ from bmigym.decoders import (
     RecursiveMaximumLikelihood,
     SmoothBatch,
     make_decoder,
+    packed,
 )
 from bmigym.decoders.factors import align_loadings, principal_start, refine_factors
 from bmigym.sim.changes import ChannelLoss, TuningDrift, UnitSwap
@@ -100,6 +101,36 @@ def test_recalibration_wins_back_a_change_and_does_no_harm_without_one(name, cha
     )
     assert before[0] < 1.15 * before[1]
     assert after[0] < (after[1] + before[1]) / 2 < after[1]
+
+
+@pytest.mark.parametrize("feedback", [False, True])
+@pytest.mark.parametrize("channels", [1, 7, 12])
+def test_a_retrospective_refit_is_recursive_likelihood_on_its_labels(channels, feedback):
+    old, new = (hand.replace(counts=hand.counts[:, :channels]) for hand in (OLD, NEW))
+    decoder = make_decoder("rti", half_life=1e9, position_feedback=feedback).fit(old)
+    decoder.reset(1)
+    x = decoder.filter_.states(new)
+    decoder._learn(0, np.column_stack([np.ones(len(x)), x]), new.counts)
+    peer = RecursiveMaximumLikelihood(decoder.filter_, half_life=1e9).update(new)
+    for ours, theirs in zip(decoder._filter(0), peer.system_.packed, strict=True):
+        assert np.abs(ours - theirs).max() < 1e-3 * np.abs(theirs).max()
+
+
+@pytest.mark.parametrize("n", [1, 2, 5, 8])
+def test_a_packed_covariance_acts_as_the_whole_one(n):
+    rng = np.random.default_rng(n)
+    first, second, right = (rng.standard_normal(s, np.float32) for s in [(30, n), (9, n), (n, 2)])
+    held = packed.pack(first.T @ first)
+    packed.blend(held, 0.5, second, 2.0)
+    whole = 0.5 * first.T @ first + 2 * second.T @ second
+    assert packed.unpack(held) == pytest.approx(whole, abs=1e-4)
+    assert whole @ packed.solve(held, right) == pytest.approx(right, abs=2e-3)
+
+
+def test_a_packed_solve_bears_silent_and_loud_duplicated_channels():
+    rows = np.random.default_rng(0).standard_normal((20, 300), np.float32)
+    rows[:, :2], rows[:, 2] = 1e3 * rows[:, :1], 0
+    assert np.isfinite(packed.solve(packed.pack(rows.T @ rows), rows[:2].T)).all()
 
 
 def test_targets_are_inferred_from_the_cursor_alone():

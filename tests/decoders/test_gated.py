@@ -8,7 +8,7 @@ from bmigym import Subject
 from bmigym.bench import calibrate, evaluate
 from bmigym.bench.papers import decoders as results
 from bmigym.decoders.evidence import describe
-from bmigym.decoders.gates import gradients
+from bmigym.decoders.gates import fill_gradients
 
 
 def draw(rng, *shape):
@@ -23,7 +23,9 @@ def test_the_gradients_are_torchs():
     gates = ((torch.tensor(context) @ a + b).relu() @ c + d).relu() @ e + f
     error = torch.einsum("rxm,rm->rx", torch.tensor(candidates), gates) - torch.tensor(wanted)
     (error.square().sum() / 2).backward()
-    ours = [part for layer in gradients(layers, context, candidates, wanted) for part in layer]
+    gradients = [(0 * weights, 0 * bias) for weights, bias in layers]
+    fill_gradients(layers, context, candidates, wanted, gradients)
+    ours = [part for layer in gradients for part in layer]
     for found, parameter in zip(ours, peer, strict=True):
         assert found == pytest.approx(parameter.grad.numpy(), rel=1e-4, abs=1e-4)
 

@@ -54,6 +54,8 @@ def open_nwb(file: Path) -> Iterator[Source]:
 
 
 def _as_source(io: Any, name: str) -> Source:
+    if (version := io.nwb_version[1]) is None or version[0] < 2:
+        raise ValueError("it is not marked as NWB 2 or later")
     # pynwb takes most of its time to make objects, so it is asked only for those that are used.
     root, build = io.read_builder(), io.manager.construct
     source = Source(name, {})

@@ -114,6 +114,7 @@ class _Series:
     def __init__(self, source: Source, roles: Roles) -> None:
         self.source = source
         self._shared: Array | None = None
+        self._clocks: dict[str, tuple[Array, float]] = {}
         if roles.time:
             name = roles.time[0].name
             times = as_numbers(np.asarray(source.arrays[name]), name).ravel()
@@ -131,19 +132,24 @@ class _Series:
         shared = self._shared is not None and len(self._shared) in self.source.arrays[name].shape
         return shared or name in self.source.clocks
 
-    def times(self, name: str) -> Array:
-        times = np.asarray(self.source.clocks.get(name, self._shared), dtype=np.float64)
-        if not len(times) or not (np.diff(times) >= 0).all():
-            raise ValueError(f"The times of {name} are empty, NaN or out of order. Sort them.")
-        return times
+    def clock(self, name: str) -> tuple[Array, float]:
+        """The time of each row and the median step between them, in seconds."""
+        if name not in self._clocks:
+            times = np.asarray(self.source.clocks.get(name, self._shared), dtype=np.float64)
+            steps = np.sort(np.diff(times))
+            if not len(times) or not (steps >= 0).all():
+                raise ValueError(f"The times of {name} are empty, NaN or out of order. Sort them.")
+            self._clocks[name] = times, float(steps[len(steps) // 2]) if len(steps) else 0.0
+        return self._clocks[name]
 
     def read(self, choice: Choice) -> tuple[Array, Array]:
         """Times `[rows]` and values `[rows, columns]`."""
-        times, columns = self.times(choice[0].name), []
+        times, columns = self.clock(choice[0].name)[0], []
         for reference in choice:
             values = np.asarray(self.source.arrays[reference.name])
             values = values if len(values) == len(times) else values.T
-            if len(values) != len(times) or not np.array_equal(self.times(reference.name), times):
+            own = self.clock(reference.name)[0]
+            if len(values) != len(times) or not np.array_equal(own, times):
                 raise ShapeError(f"{reference} does not run along the times of {choice[0]}.")
             columns.append(reference.pick(values.reshape(len(times), -1)))
         return times, np.hstack(columns)
@@ -159,7 +165,7 @@ class _Series:
         if points is None:
             last = np.searchsorted(times, left + width / 2, side="right") - 1
             return np.where(last[:, None] < 0, np.nan, values[last])
-        step = _median_step(times)
+        step = self.clock(choice[0].name)[1]
         known = complete_rows(as_numbers(values, choice[0].name))
         if not known.any():
             return np.full((len(left), values.shape[1]), np.nan)
@@ -176,16 +182,11 @@ class _Series:
         return np.where(inside[:, None], means, np.nan)
 
 
-def _median_step(times: Array) -> float:
-    return float(np.median(np.diff(times))) if len(times) > 1 else 0.0
-
-
 def _trial_intervals(
     source: Source, roles: Roles, options: LoadOptions, series: _Series
 ) -> tuple[Array, Array, int]:
     """Starts and stops in seconds, and how many trials the file marks, which may be 0."""
-    times = series.times(roles.position[0].name)
-    step = _median_step(times)
+    times, step = series.clock(roles.position[0].name)
     if step > _MAX_STEP:
         raise ValueError(
             f"{roles.position[0]} has a row every {step:g} s, which is no movement's record. "

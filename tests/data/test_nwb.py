@@ -95,6 +95,13 @@ def test_the_bin_width_must_be_asked_for(session):
         Recording.load(session)
 
 
+def test_other_hdf5_files_are_not_taken_for_nwb(tmp_path):
+    with h5py.File(tmp_path / "plain.nwb", "w") as file:
+        file["counts"] = np.ones((5, 3))
+    with pytest.raises(ValueError, match="not marked as NWB"):
+        Recording.load(tmp_path / "plain.nwb")
+
+
 def test_raw_voltage_is_never_read(session, monkeypatch):
     names, read = set(), h5py.Dataset.__getitem__
 

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from bmigym.core.arrays import Array
+from bmigym.core.bound import BoundKernel
 from bmigym.core.checks import (
     check_count,
     check_keywords,
@@ -190,6 +191,14 @@ class StimulationWorld(World):
         self.currents = np.zeros((batch, contacts))
         self.info = {"first": np.zeros(batch, dtype=bool)}
         self.info |= {name: np.zeros(batch) for name in ("coverage", "spill", "power")}
+        shared = self.anatomy
+        self._advance = BoundKernel(
+            sim.advance_episodes,
+            *(self.settings, self.episodes, self.actions),
+            *(shared.blocks, shared.reach, shared.power, shared.limits),
+            *(self.gains, self.currents, self.observations, self.rewards, self.truncated),
+            *self.info.values(),
+        )
 
     def start(self, rows: Array, keys: Array) -> None:
         shared = self.anatomy
@@ -210,25 +219,7 @@ class StimulationWorld(World):
             values[rows] = name == "first"
 
     def advance(self) -> bool:
-        shared, info = self.anatomy, self.info
-        ended = sim.advance_episodes(
-            self.settings,
-            self.episodes,
-            self.actions,
-            shared.blocks,
-            shared.reach,
-            shared.power,
-            shared.limits,
-            self.gains,
-            self.currents,
-            self.observations,
-            self.rewards,
-            self.truncated,
-            info["first"],
-            info["coverage"],
-            info["spill"],
-            info["power"],
-        )
+        ended = self._advance()
         if ended < 0:
             raise self.non_finite_action()
         return ended > 0

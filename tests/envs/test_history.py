@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -55,3 +58,12 @@ def test_traces_find_the_clock_in_gymnasiums_own_vector_and_need_one():
     np.testing.assert_array_equal(*seen)
     with pytest.raises(TypeError, match="one of bmigym's environments"):
         WithHistory(gym.make("CartPole-v1"), traces=(1.0,))
+
+
+def test_a_copy_taken_mid_episode_carries_on_identically():
+    env = WithHistory(gym.make("bmigym/CenterOut-v0", **SETTINGS), 3, (0.2,))
+    env.reset(seed=0)
+    env.step(np.zeros(2))
+    copies = [env, copy.deepcopy(env), pickle.loads(pickle.dumps(env))]
+    seen = [[each.step(np.zeros(2))[0] for _ in range(4)] for each in copies]
+    np.testing.assert_array_equal(seen[1:], [seen[0]] * 2)

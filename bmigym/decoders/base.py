@@ -41,15 +41,23 @@ class Decoder(Storable, ABC):
     channels_: int
     bin_width_: float
     centre_: Array
-    _batch = 0  # Until `reset`.
+    _batch = 0  # Until `reset`, and again once the running state no longer suits the weights.
 
     @one_blas_thread
     def fit(self, recording: Recording) -> Self:
-        """Learn from `recording`, and return this decoder."""
+        """Learn from `recording`, and return this decoder. After an error it is as it was."""
         check_training_data(recording)
-        self.channels_, self.bin_width_ = recording.channels, recording.bin_width
-        self.centre_ = np.ones(len(recording)) @ recording.position / len(recording)
-        self._fit(recording)
+        before = vars(self).copy()
+        try:
+            vars(self).pop("tuning_", None)  # The new weights have not been through `tune_decoder`.
+            self.channels_, self.bin_width_ = recording.channels, recording.bin_width
+            # A product is several times faster than `mean` down two columns.
+            self.centre_ = np.ones(len(recording)) @ recording.position / len(recording)
+            self._batch = 0
+            self._fit(recording)
+        except BaseException:
+            self.__dict__ = before
+            raise
         return self
 
     def predict(self, recording: Recording) -> Array:
@@ -85,7 +93,7 @@ def check_training_data(recording: Recording) -> None:
             f"fit takes a Recording, not a {type(recording).__name__}. "
             "Use Recording(counts, position, bin_width)."
         )
-    # A silent channel needs no data. The first bins settle the matter unless there are few.
+    # Silent channels need no data. A recording longer than `head` is long enough for them all.
     head = recording.counts[: max(_MIN_BINS, recording.channels + _SPARE_BINS)]
     active = int((head != head[:1]).any(axis=0).sum())
     needed = max(_MIN_BINS, active + _SPARE_BINS)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.core.checks import finite_array
+from bmigym.core.checks import check_count, check_positive, finite_array
 from bmigym.core.files import PathLike, atomic_path
 from bmigym.data.recording import Recording
 from bmigym.data.store import Storable
@@ -70,6 +70,7 @@ class LinearDecoder(Decoder):
 
     def reset(self, batch: int) -> None:
         check_fitted(self)
+        check_count("batch", batch)
         self._batch, self._states = batch, np.tile(self.system_.initial, (batch, 1))
 
     def restart(self, rows: Array) -> None:
@@ -80,6 +81,8 @@ class LinearDecoder(Decoder):
         check_fitted(self)
         gain, dynamics = self.system_.packed
         counts, cursor = step_inputs(counts, cursor, self._batch, gain.shape[1])
+        if self._states.shape[1] != len(gain):
+            raise ValueError("The decoder has been retuned since reset. Call reset(batch) again.")
         return decode_batch(gain, dynamics, self._states, counts, cursor)
 
     def matrices(self) -> dict[str, Array]:
@@ -106,6 +109,7 @@ class FixedLinearDecoder(LinearDecoder):
     """A given `LinearSystem`, such as a rig's own decoder, for bins of `bin_width` seconds."""
 
     def __init__(self, system: LinearSystem, bin_width: float) -> None:
+        check_positive("bin_width", bin_width, unit="seconds")
         self.system_, self.bin_width_ = system, bin_width
         self.channels_, self.centre_ = system.gain.shape[1], np.zeros(2)
 

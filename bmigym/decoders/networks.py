@@ -1,6 +1,5 @@
 """Neural networks. Training the GRU needs torch; running, saving and loading never do."""
 
-import copy
 from abc import abstractmethod
 from typing import Self
 
@@ -25,7 +24,7 @@ class NetworkDecoder(StatefulDecoder):
     Parameters
     ----------
     updates, seed : the steps of training, and its random numbers.
-    device : a torch device to train on, such as "cuda". It always runs on the CPU.
+    device : a torch device to train on, such as "cuda". Decoding stays on the CPU.
 
     Attributes
     ----------
@@ -46,13 +45,13 @@ class NetworkDecoder(StatefulDecoder):
         """A copy that is trained further on `recording`, from the present weights."""
         check_training_data(recording)
         check_compatible(self, recording.channels, recording.bin_width)
-        tuned = copy.copy(self)
+        tuned = self._from_state(self._state())
         tuned._train(recording, self.layers_)
         return tuned
 
     def scaled(self, gain: float) -> Self:
         """A copy whose velocities are `gain` times as large."""
-        scaled, (weights, bias) = copy.copy(self), self.layers_[-1]
+        scaled, (weights, bias) = self._from_state(self._state()), self.layers_[-1]
         scaled.layers_ = [*self.layers_[:-1], (float(gain) * weights, float(gain) * bias)]
         return scaled
 

@@ -80,7 +80,8 @@ class Stabilizer(RecalibratingDecoder):
         self.system_ = with_tuning(kalman, tuning).system_
 
     def _counted(self, ages: Array) -> Array:
-        return (ages + 0.5) * self.bin_width_ < (self.onset or np.inf)
+        """Which bins lie within the `onset`. The first after a jump always does."""
+        return (ages == 0) | ((ages + 0.5) * self.bin_width_ < (self.onset or np.inf))
 
     def _initial(self) -> dict[str, Array]:
         weight = _PRIOR / self.bin_width_
@@ -102,7 +103,7 @@ class Stabilizer(RecalibratingDecoder):
     def _recalibrate(self, rows: Array) -> None:
         for group in _groups(rows, self.channels_**2):
             self._refit_factors(group)
-        for group in _groups(rows, 10 * self.loadings_.size):
+        for group in _groups(rows, 10 * self.loadings_.size):  # With its temporary arrays.
             self._realign(group)
 
     def _refit_factors(self, rows: Array) -> None:

@@ -5,6 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from bmigym.core.arrays import Array
+from bmigym.core.checks import check_count
 from bmigym.decoders.base import Decoder, check_fitted, step_inputs
 
 MAX_STATE_BYTES = 8 * 2**30
@@ -23,14 +24,16 @@ class StatefulDecoder(Decoder):
 
     def reset(self, batch: int) -> None:
         check_fitted(self)
-        self._fresh, self._batch = self._initial(), batch
-        needed = batch * sum(values.nbytes for values in self._fresh.values())
+        check_count("batch", batch)
+        fresh = self._initial()
+        needed = int(batch) * sum(values.nbytes for values in fresh.values())
         if needed > MAX_STATE_BYTES:
             raise ValueError(
                 f"{batch:,} runs of this {type(self).__name__} need {needed / 2**30:.0f} GiB, and "
                 f"the limit is {MAX_STATE_BYTES >> 30}. Use fewer runs side by side."
             )
-        self._runs = {name: values[None].repeat(batch, 0) for name, values in self._fresh.items()}
+        self._runs = {name: values[None].repeat(batch, 0) for name, values in fresh.items()}
+        self._fresh, self._batch = fresh, batch
 
     def restart(self, rows: Array) -> None:
         """Forget the past in the runs that a mask picks."""

@@ -9,7 +9,7 @@ import pytest
 from bmigym import Subject
 from bmigym.bench import Session, evaluate
 from bmigym.bench.training.protocols import PROTOCOLS
-from bmigym.decoders import Decoder, make_decoder
+from bmigym.decoders import Decoder, make_decoder, retune
 from bmigym.decoders.registry import DECODERS
 from bmigym.sim.tasks import CenterOut
 
@@ -108,3 +108,33 @@ def test_misuse_is_named():
         make_decoder("best", goal_directed=True).fit(HAND.replace(target=None))
     with pytest.raises(ValueError, match="fewer factors"):
         make_decoder("stabilizer", factors=35).fit(HAND)
+
+
+@pytest.mark.parametrize("name", ["ole", "stabilizer", "mlp"])
+def test_state_from_before_a_fit_is_never_stepped(name):
+    decoder = make_decoder(name, **QUICK.get(name, {}))
+    decoder.fit(HAND.replace(counts=HAND.counts[:, :20])).reset(1)
+    with pytest.raises(ValueError, match="Call reset"):
+        decoder.fit(HAND).step(HAND.counts[:1], HAND.position[:1])
+    with pytest.raises(ValueError, match="batch is 0"):
+        decoder.reset(0)
+
+
+def test_state_from_before_a_retuning_is_never_stepped():
+    decoder = make_decoder("ole").fit(HAND)
+    decoder.reset(1)
+    with pytest.raises(ValueError, match="Call reset"):
+        retune(decoder, 2.0).step(HAND.counts[:1], HAND.position[:1])
+
+
+def test_a_fit_that_fails_changes_nothing():
+    few = HAND.replace(counts=HAND.counts[:, :5])
+    decoder = make_decoder("stabilizer")
+    with pytest.raises(ValueError, match="fewer factors"):
+        decoder.fit(few)
+    with pytest.raises(ValueError, match="not fitted"):
+        decoder.predict(few)
+    before = decoder.fit(HAND).predict(HAND)
+    with pytest.raises(ValueError, match="fewer factors"):
+        decoder.fit(few)
+    assert np.array_equal(decoder.predict(HAND), before)

@@ -15,9 +15,9 @@ _BINS_AN_UPDATE, _RECURRENT_BINS = 512, 16
 
 
 class ModuleDecoder:
-    """Runs a module without gradients.
+    """Runs a module without gradients, on the device and in the precision of its weights.
 
-    Without a `step` of its own, it is `forward(counts)`, from a float32 tensor [batch, channels] to
+    Without a `step` of its own, it is `forward(counts)`, from a tensor [batch, channels] to
     velocity [batch, 2]. That may also take `cursor`, and then a state, which is None at first and
     is returned after the velocity.
     """
@@ -28,6 +28,9 @@ class ModuleDecoder:
         self.reads_cursor = further[:1] == ["cursor"]
         self.recurrent = len(further) == 1 + self.reads_cursor
         self.takes_tensors: bool | None = None
+        weights = (p for p in module.parameters() if p.is_floating_point())
+        first = next(weights, torch.zeros(()))
+        self.device, self.dtype = first.device, first.dtype
         self.mean = torch.zeros(())
         self.spread = self.speed = torch.ones(())
         self.state = None
@@ -37,12 +40,12 @@ class ModuleDecoder:
         """Refuse a sequence model, which would silently take the batch for time."""
         if hasattr(self.module, "step"):
             return
-        counts, outputs = torch.ones(2, channels), []
+        (counts, cursor), outputs = self._tensors(np.ones((2, channels)), np.zeros((2, 2))), []
         for neighbour in (0.0, 3.0):
             counts[0] = neighbour
             self.reset(2)
             with torch.random.fork_rng(devices=[]):
-                outputs.append(self._forward(counts, torch.zeros(2, 2))[-1])
+                outputs.append(self._forward(counts, cursor)[-1])
         if not torch.allclose(outputs[0], outputs[1], atol=1e-6, equal_nan=True):
             raise ValueError(
                 "The module mixes the rows of its input, which are separate runs and not moments. "
@@ -51,8 +54,8 @@ class ModuleDecoder:
 
     def fit(self, recording: Recording) -> None:
         """Least squares by Adam. The module then sees and gives values of unit variance."""
-        counts, velocity = torch.tensor(recording.counts), torch.tensor(recording.velocity).float()
-        cursor = torch.tensor(recording.position).float()
+        arrays = (recording.counts, recording.position, recording.velocity)
+        counts, cursor, velocity = self._tensors(*(values.copy() for values in arrays))
         self.mean, self.spread = counts.mean(dim=0), counts.std(dim=0).clamp(min=0.1)
         self.speed = velocity.std()
         length = _RECURRENT_BINS if self.recurrent else 1
@@ -78,7 +81,7 @@ class ModuleDecoder:
     def step(self, counts: Array, cursor: Array) -> Array:
         if hasattr(self.module, "step"):
             return torch.as_tensor(self._own_step(counts, cursor)).numpy(force=True)
-        return self._forward(*_tensors(counts, cursor)).numpy(force=True)
+        return self._forward(*self._tensors(counts, cursor)).numpy(force=True)
 
     def _own_step(self, counts: Array, cursor: Array) -> Any:
         """With arrays, like any decoder; or with tensors, if its first call refuses arrays."""
@@ -90,7 +93,7 @@ class ModuleDecoder:
                 self.takes_tensors = True
                 self.reset(len(counts))
         return self.module.step(
-            *_tensors(counts, cursor) if self.takes_tensors else (counts, cursor)
+            *self._tensors(counts, cursor) if self.takes_tensors else (counts, cursor)
         )
 
     def _forward(self, counts: torch.Tensor, cursor: torch.Tensor) -> torch.Tensor:
@@ -100,9 +103,8 @@ class ModuleDecoder:
         velocity, self.state = self.module(*inputs, self.state)
         return self.speed * velocity
 
-
-def _tensors(counts: Array, cursor: Array) -> tuple[torch.Tensor, torch.Tensor]:
-    return torch.from_numpy(counts), torch.from_numpy(cursor.astype(np.float32))
+    def _tensors(self, *arrays: Array) -> list[torch.Tensor]:
+        return [torch.from_numpy(values).to(self.device, self.dtype) for values in arrays]
 
 
 def starts_random(module: torch.nn.Module, build: Callable[[], torch.nn.Module]) -> bool:

@@ -305,10 +305,15 @@ def test_torch_modules_are_trained_only_if_they_start_random(monkeypatch):
     suite = dataclasses.replace(SUITE, subjects={"s0": SUITE.subjects["s0"]})
     fixed, stepping = torch.nn.Linear(24, 2), OwnStep(24, 2)
     stepping.load_state_dict(fixed.state_dict())
-    decoders = [LeastSquares, plain, Recurrent, fixed, stepping, Sequential(24, 2)]
+
+    def doubled(channels):
+        return plain(channels).double()
+
+    decoders = [LeastSquares, plain, doubled, Recurrent, fixed, stepping, Sequential(24, 2)]
     cells = run_suite(suite, decoders).cells.groupby("decoder").first()
     offline = cells["offline_r2"]
     assert offline["plain"] == pytest.approx(offline["LeastSquares"], abs=0.05)
+    assert offline["doubled"] == pytest.approx(offline["plain"], abs=1e-3)
     assert offline["Recurrent"] > offline["plain"] + 0.1
     assert cells.loc[["plain", "Linear"], "calibration_trials"].tolist() == [40, 0]
     assert offline["OwnStep"] == offline["Linear"]

@@ -37,7 +37,7 @@ def load_suite(suite: PathLike) -> Suite:
     path = suite_path(suite)
     check_count(f"The size of {path} in bytes", path.stat().st_size, 0, MAX_BYTES)
     raw = path.read_bytes()
-    try:
+    try:  # PowerShell writes `--show > my.toml` as UTF-16, and Notepad may add a byte-order mark.
         return _suite(tomllib.loads(raw.decode(json.detect_encoding(raw))), path.resolve())
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise ValueError(f"{path} is not TOML in UTF-8: {error}. Mend it there.") from None

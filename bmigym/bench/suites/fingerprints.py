@@ -16,15 +16,7 @@ import numpy as np
 import bmigym
 
 _PACKAGE = Path(bmigym.__file__).parent
-_SCORING_CODE = (
-    "core/*.py",
-    "decoders/*.py",
-    "sim/*.py",
-    "bench/*.py",
-    "bench/training/*.py",
-    "bench/suites/*.py",
-    "analysis/metrics.py",
-)
+_UNSCORED = ("cli", "viz")  # Folders that cannot change a score.
 _DEEPEST = 32
 
 
@@ -35,7 +27,8 @@ def digest(*parts: object) -> str:
 @functools.cache
 def package_digest() -> str:
     """Of the parts of bmigym that decide a score."""
-    files = sorted(file for pattern in _SCORING_CODE for file in _PACKAGE.glob(pattern))
+    folders = [path for path in _PACKAGE.iterdir() if path.name not in _UNSCORED]
+    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
     return digest([file.read_text("utf-8") for file in files])
 
 

@@ -11,6 +11,7 @@ from bmigym.agents.network import PolicyNetwork
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_positive
 from bmigym.core.files import PathLike
+from bmigym.core.jit import kernel
 from bmigym.data.recording import Recording
 from bmigym.data.store import Storable
 from bmigym.decoders.base import Decoder
@@ -45,6 +46,8 @@ class Policy(Storable):
     def __post_init__(self) -> None:
         check_positive("step_seconds", self.step_seconds, unit="seconds")
         check_positive("max_speed", self.max_speed, unit="m/s")
+        if not self.mean.shape == self.scale.shape == (self.size * self.history.slots,):
+            raise ValueError("mean and scale need one value for each that the history holds.")
 
     @classmethod
     def from_sb3(
@@ -133,14 +136,21 @@ class _Run:
         memory.push()
         if np.count_nonzero(self.first):
             memory.start(self.first)
-        seen = memory.slots - policy.mean
-        seen *= policy.scale
-        np.minimum(np.maximum(seen, -policy.clip, out=seen), policy.clip, out=seen)
+        seen = _standardised(memory.slots, policy.mean, policy.scale, np.float32(policy.clip))
         actions, self.state = policy.network.predict(
             seen, self.state, self.first, deterministic=True
         )
         self.first = np.zeros(len(seen), bool)
         return actions
+
+
+@kernel
+def _standardised(slots: Array, mean: Array, scale: Array, clip: np.float32) -> Array:
+    seen = np.empty_like(slots)
+    for row in range(len(slots)):
+        for i in range(slots.shape[1]):
+            seen[row, i] = min(max((slots[row, i] - mean[i]) * scale[i], -clip), clip)
+    return seen
 
 
 class PolicyAgent:

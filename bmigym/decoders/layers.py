@@ -91,12 +91,13 @@ def feed_forward(counts: Array, memory: Array, layers: tuple[Array, ...]) -> Arr
     features = dense(counts, layers[0], layers[1], False)
     (batch, width), n = memory.shape, features.shape[1]
     windows = memory if len(counts) == batch else np.empty((len(counts), width), f32)
+    past, all_windows = memory.reshape(-1), windows.reshape(-1)
     for start in range(0, len(counts), batch):
-        _copy(memory.reshape(-1)[n:], memory.reshape(-1))  # Every window moves on by a bin.
+        _copy(past[n:], past)  # Every window moves on by a bin, and its end is then overwritten.
         for run in range(batch):
             _copy(features[start + run], memory[run, width - n :])
         if len(counts) != batch:
-            _copy(memory.reshape(-1), windows[start:].reshape(-1))
+            _copy(past, all_windows[start * width :])
     hidden = dense(dense(windows, layers[2], layers[3], True), layers[4], layers[5], True)
     return dense(hidden, layers[6], layers[7], False).astype(np.float64)
 

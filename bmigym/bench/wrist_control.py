@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bmigym.agents.wrist import wrist_world
 from bmigym.agents.wrist_control import PredictiveAgent
 from bmigym.core.checks import check_number
 from bmigym.envs.wrist import WristPerturbationEnv
@@ -50,6 +51,6 @@ def compare_controllers(
             rows[name] = {"vaf": -np.inf, "angle_rms": np.nan}
             continue
         angle, evoked = np.transpose(steps[PERIOD:])
-        reference = np.resize(env.world.reference, len(evoked))  # type: ignore[attr-defined]
+        reference = np.resize(wrist_world(env).reference, len(evoked))
         rows[name] = {"vaf": vaf(reference, evoked), "angle_rms": np.sqrt(np.mean(angle**2))}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")

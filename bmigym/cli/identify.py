@@ -37,7 +37,6 @@ def identify(
     out: Out = Path("results"),
 ) -> None:
     """Fit a model to any input-output record, and score it on held-out data."""
-    from bmigym.core.checks import check_count
     from bmigym.core.files import atomic_path
     from bmigym.data.tables import write_table
     from bmigym.sysid import Polynomial, assess, load_records, make_identifier
@@ -46,9 +45,8 @@ def identify(
     options |= {"delay": delay, "degree": degree, "terms": terms}
     given = {k: v for k, v in (options | {"criterion": criterion}).items() if v is not None}
     identifier = make_identifier(model, **given)
-    check_count("steps", steps)
     data = load_records(file, input, output, record, participant)
-    result = assess(identifier, data.u, data.y, sorted({1, steps}), periodic)
+    result = assess(identifier, data.u, data.y, sorted({1, steps}), periodic, data.names)
 
     samples = sum(map(len, data.y))
     typer.echo(f"{data.names[0]} from {', '.join(data.names[1:])}: {samples:,} samples")

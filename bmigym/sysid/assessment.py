@@ -10,8 +10,8 @@ import pandas as pd
 from bmigym.core.arrays import Array
 from bmigym.sysid.identifier import Identifier, UnstableModelError
 from bmigym.sysid.polynomial import AR
-from bmigym.sysid.records import Records, Signal
-from bmigym.sysid.validation import cross_validate, residual_tests, score
+from bmigym.sysid.records import Records, Signal, u_and_y
+from bmigym.sysid.validation import cross_validate, each_step, residual_tests, score
 
 _HELD_OUT = 0.3
 _MAX_FOLDS = 7
@@ -34,10 +34,18 @@ class Assessment:
 
 
 def assess(
-    model: Identifier, u: Signal, y: Signal, steps: Sequence[int] = (1, 3), periodic: bool = False
+    model: Identifier,
+    u: Signal,
+    y: Signal,
+    steps: int | Sequence[int] = (1, 3),
+    periodic: bool = False,
+    names: Sequence[str] | None = None,
 ) -> Assessment:
-    """Cross-validate over records, or hold out the end of a single one; then fit on everything."""
-    records = Records.of(u, y).values
+    """Cross-validate over records, or hold out the end of a single one; then fit on everything.
+
+    `names` are the output's, then the inputs'.
+    """
+    records, steps = Records.of(u, y).values, each_step(steps) or [1]
     final = copy.copy(model).fit(u, y, periodic)
     baseline = AR(max(getattr(model, "output_lags", 5), 1))
     rivals = {"model": model, f"AR({baseline.output_lags}), no input": baseline}
@@ -50,27 +58,24 @@ def assess(
             name: cross_validate(rival, u, y, steps, periodic, folds=folds, settle=settle).mean()
             for name, rival in rivals.items()
         }
-        unseen = copy.copy(model).fit(*_signals(training), periodic)
+        unseen = copy.copy(model).fit(*u_and_y(training), periodic)
     else:
         cut = round(len(records[0]) * (1 - _HELD_OUT))
         method = f"last {len(records[0]) - cut:,} samples, fitted on the first {cut:,}"
         training, test, wraps = [records[0][:cut]], records[0][max(cut - settle, 0) :], False
-        fitted = {name: copy.copy(rival).fit(*_signals(training)) for name, rival in rivals.items()}
+        fitted = {name: copy.copy(rival).fit(*u_and_y(training)) for name, rival in rivals.items()}
         scores = {
-            name: pd.Series(score(one, *_signals([test]), steps, settle=settle))
+            name: pd.Series(score(one, *u_and_y([test]), steps, settle=settle))
             for name, one in fitted.items()
         }
         unseen = fitted["model"]
     usable = min(map(len, records)) - (final.memory + 1) * (not periodic)
-    residuals = residual_tests(final, u, y, max(1, min(_RESIDUAL_LAGS, usable // 4)), periodic)
+    lags = max(1, min(_RESIDUAL_LAGS, usable // 4))
+    residuals = residual_tests(final, u, y, lags, periodic, names)
     example = _example(unseen, test, max(steps), wraps, 0 if wraps else settle)
     return Assessment(
         final, pd.DataFrame(scores).T.rename_axis("VAF %"), method, residuals, example
     )
-
-
-def _signals(records: list[Array]) -> tuple[list[Array], list[Array]]:
-    return [record[:, 1:] for record in records], [record[:, 0] for record in records]
 
 
 def _example(

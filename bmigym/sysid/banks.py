@@ -77,6 +77,6 @@ def add_quadratic_groups(
 
 
 def sample_rows(training: Training) -> Array:
-    """At most a few thousand of the usable times, spread evenly."""
+    """The usable times, thinned evenly if they are very many."""
     rows = training.rows
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MAX_ROWS)).astype(int)]

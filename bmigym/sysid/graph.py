@@ -5,6 +5,7 @@ one node; a network or a filter bank is many. One compiled recursion then runs t
 """
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,7 +45,8 @@ class LagGraph(Storable):
         nodes = list(zip(self.coefficients, self.factors, self.activations, strict=True))
         self.coefficients, self.factors, self.activations = [], [], []
         self._depths = np.zeros(FIRST_INPUT + self.inputs, dtype=int)
-        self._feeds_back = np.isin(np.arange(len(self._depths)), [OUTPUT, NOISE])
+        self._feeds_back = np.zeros(len(self._depths), dtype=bool)
+        self._feeds_back[OUTPUT] = self._feeds_back[NOISE] = True
         self._memory = 0
         self._program: Program | None = None
         for node in nodes:
@@ -76,8 +78,8 @@ class LagGraph(Storable):
         if not well_formed or pairs.min() < 0 or pairs[..., 0].max() >= self.width:
             raise ValueError("The model's graph is damaged: a term reads a signal that it lacks.")
         signals, lags = pairs[..., 0], pairs[..., 1]
-        self._depths = np.append(self._depths, (self._depths[signals] + lags).max())
-        self._feeds_back = np.append(self._feeds_back, self._feeds_back[signals].any())
+        self._depths = np.concatenate([self._depths, [(self._depths[signals] + lags).max()]])
+        self._feeds_back = np.concatenate([self._feeds_back, [self._feeds_back[signals].any()]])
         self._memory = max(self._memory, self.depth(-1))
         self.coefficients.append(weights)
         self.factors.append(pairs)
@@ -126,9 +128,10 @@ class LagGraph(Storable):
 
     def trace(self, record: Array) -> Array:
         """Every signal `[samples, width]` along `record`; exact from sample `memory` on."""
-        signals = np.empty((len(record), self.width))
-        ring, predicted = self.new_rings(1)[0], np.empty(len(record))
-        run(*self.program, ring, record, self.memory, len(record), 1, -1, predicted, signals)
+        signals, predicted = np.empty((len(record), self.width)), np.empty(len(record))
+        units = np.array([np.zeros(1 + self.inputs), np.ones(1 + self.inputs)])
+        schedule = 0, self.memory, len(record), 1, -1
+        run(*self.program, self.new_rings(1)[0], record, units, *schedule, predicted, signals)
         return signals
 
     def _compile(self) -> Program:
@@ -149,6 +152,6 @@ class LagGraph(Storable):
         return Program(np.concatenate(self.coefficients), unsigned, nodes, int((~late).sum()))
 
 
-def lags_of(signal: int, lags: ArrayLike) -> Array:
+def lags_of(signal: int, lags: Iterable[int]) -> Array:
     """Pairs `[lags, 2]` of one signal at each of `lags`."""
-    return np.column_stack(np.broadcast_arrays(signal, np.asarray(lags, dtype=np.int64)))
+    return np.array([(signal, lag) for lag in lags], dtype=np.int64).reshape(-1, 2)

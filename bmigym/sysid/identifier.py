@@ -1,5 +1,7 @@
 """What every identifier shares: checks, scaling, prediction and free runs."""
 
+import copy
+import operator
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -11,7 +13,7 @@ from bmigym.core.threads import one_blas_thread
 from bmigym.data.store import Storable
 from bmigym.sysid.graph import LagGraph
 from bmigym.sysid.records import Records, Signal, Training, split_records, with_past
-from bmigym.sysid.recursion import NOISE, run
+from bmigym.sysid.recursion import DIVERGED, NOISE, run
 
 if TYPE_CHECKING:
     from bmigym.sysid.stream import Stream
@@ -19,10 +21,10 @@ if TYPE_CHECKING:
 MAX_LAG = 2_000
 MAX_STEPS = 10_000
 SCORINGS = ("rolling", "block")
-DIVERGED = 1e3  # standard deviations of the training output
 _MIN_SAMPLES = 10
 _NOISE_SETTLING = 512  # samples for a periodic record's prediction errors to forget their start
 _SETTLING_SAMPLES = 50_000
+_NO_TRACE = np.empty((0, 0))
 
 
 class UnstableModelError(ValueError):
@@ -70,12 +72,11 @@ class Identifier(Storable, ABC):
                 f"looks back {memory} and needs {_MIN_SAMPLES} more. Give longer records "
                 "([samples] or [records, samples]) or smaller lags."
             )
-        columns = np.concatenate([record.T for record in records.values], axis=1)
-        mean, scale = _mean_and_scale(np.ascontiguousarray(columns))
+        mean, scale = _mean_and_scale(records.values)
         # A copy learns, so that a failed fit leaves this model as it was.
-        fresh = self._from_state(self._state() | {"mean_": mean, "scale_": scale, "origin_": mean})
-        standard = [fresh.standardise(record) for record in records.values]
-        fresh.graph_ = fresh._fit(Training.of(standard, memory, periodic))
+        fresh = copy.copy(self)
+        fresh.mean_, fresh.scale_, fresh.origin_ = mean, scale, mean
+        fresh.graph_ = fresh._fit(Training.of(records.values, mean, scale, memory, periodic))
         vars(self).update(vars(fresh))
         return self
 
@@ -97,12 +98,15 @@ class Identifier(Storable, ABC):
         check_choice("scoring", scoring, SCORINGS)
         records = self._matching(self._records(u, y))
         lead = self.memory + steps + _NOISE_SETTLING * (periodic and self.graph_.reads(NOISE))
-        blocks_from = lead if scoring == "block" else -1
         outputs = []
-        for record in records.values:
-            padded = with_past(self.standardise(record), lead, periodic)
-            outputs.append(self._run(padded, len(padded), steps, blocks_from)[lead:])
-        return self._finish(records, outputs, f"{steps}-step prediction")
+        for index, record in enumerate(records.values):
+            output, bounded = self._run(
+                record, lead, periodic, lead + len(record), steps, scoring == "block"
+            )
+            outputs.append(output[lead:])
+            if not bounded:
+                self._check_stable(f"{steps}-step prediction", index, record, outputs[-1])
+        return records.shaped(outputs)
 
     def simulate(self, u: Signal, periodic: bool = False, initial: Signal | None = None) -> Any:
         """Run freely on the model's own output, or raise `UnstableModelError`.
@@ -114,18 +118,24 @@ class Identifier(Storable, ABC):
             raise ValueError(
                 "A periodic run has no start. Give periodic=True or initial, not both."
             )
-        records = Records.of_inputs(u, max(self.inputs, 1))
+        graph = self.fitted_graph()
+        records = Records.of_inputs(u, graph.inputs or 1)
         if not self.uses_input:
-            records = Records([record[:, :1] for record in records.values], records.shape)
+            records = Records([record[:, :1].copy() for record in records.values], records.shape)
         starts = _starts(initial, self._matching(records))
-        outputs = []
-        for record, start in zip(records.values, starts, strict=True):
+        outputs, lead = [], graph.memory
+        for index, (record, start) in enumerate(zip(records.values, starts, strict=True)):
             record[:, 0] = self.mean_[0]
             record[: len(start), 0] = start
-            standard = self.standardise(record)
-            run_it = self._settle(standard) if periodic else self._run_from(standard, len(start))
-            outputs.append(run_it)
-        return self._finish(records, outputs, "free run")
+            if periodic:
+                output, bounded = self._settle(record)
+            else:
+                output, bounded = self._run(record, lead, False, lead + len(start))
+            outputs.append(output[-len(record) :])
+            outputs[-1][: len(start)] = start
+            if not bounded:
+                self._check_stable("free run", index, record, outputs[-1])
+        return records.shaped(outputs)
 
     def stream(
         self, batch: int | None = None, horizon: int = 1, limit: float | None = None
@@ -150,12 +160,14 @@ class Identifier(Storable, ABC):
             raise ValueError(f"This {type(self).__name__} is not fitted. Call fit(u, y) first.")
         return self.graph_
 
+    @property
+    def units(self) -> Array:
+        """`origin_` and `scale_`, as `[2, 1 + inputs]`."""
+        return np.array([self.origin_, self.scale_])
+
     def standardise(self, record: Array) -> Array:
         """`[samples, 1 + inputs]` in the graph's units."""
-        standard = np.empty(record.shape)
-        for column in range(record.shape[1]):  # Long strided columns beat rows of two or three.
-            standard[:, column] = (record[:, column] - self.origin_[column]) / self.scale_[column]
-        return standard
+        return (record - self.origin_) / self.scale_
 
     def __repr__(self) -> str:
         settings = (f"{name}={value!r}" for name, value in self._state().items() if name[-1] != "_")
@@ -173,41 +185,43 @@ class Identifier(Storable, ABC):
             )
         return records
 
-    def _run(self, record: Array, known: int, steps: int = 1, blocks_from: int = -1) -> Array:
-        graph = self.graph_
-        ring, predicted = graph.new_rings(1, steps)[0], np.zeros(len(record))
-        schedule = graph.memory, known, steps, blocks_from
-        run(*graph.program, ring, record, *schedule, predicted, np.empty((0, 0)))
-        return predicted
+    def _run(
+        self,
+        record: Array,
+        lead: int,
+        periodic: bool,
+        known: int,
+        steps: int = 1,
+        blocks: bool = False,
+    ) -> tuple[Array, bool]:
+        """Predictions for `lead` samples of the past and `record`, and whether all are small."""
+        graph, predicted = self.graph_, np.zeros(lead + len(record))
+        schedule = graph.memory, known, steps, lead if blocks else -1
+        if periodic:
+            record, lead = with_past(record, lead), 0
+        state = graph.new_rings(1, steps)[0], record, self.units, lead
+        return predicted, run(*graph.program, *state, *schedule, predicted, _NO_TRACE)
 
-    def _run_from(self, record: Array, given: int) -> Array:
-        lead = self.memory
-        output = self._run(with_past(record, lead, periodic=False), lead + given)[lead:]
-        output[:given] = record[:given, 0]
-        return output
-
-    def _settle(self, record: Array) -> Array:
-        samples, tail = len(record), max(self.memory, 1)
+    def _settle(self, record: Array) -> tuple[Array, bool]:
+        tail = max(self.memory, 1)
         lead = 2 * tail + 256
         while True:
-            output = self._run(with_past(record, lead, periodic=True), self.memory)
-            drift = np.abs(output[lead - tail : lead] - output[-tail:]).max()
-            if not drift > 1e-10 or lead > _SETTLING_SAMPLES:
-                return output[-samples:]
+            output, bounded = self._run(record, lead, True, self.memory)
+            with np.errstate(invalid="ignore"):  # A run that diverged is reported afterwards.
+                drift = np.abs(output[lead - tail : lead] - output[-tail:]).max()
+            if not drift > 1e-10 * self.scale_[0] or lead > _SETTLING_SAMPLES:
+                return output, bounded
             lead *= 4
 
-    def _finish(self, records: Records, outputs: list[Array], what: str) -> Any:
-        for index, (record, output) in enumerate(zip(records.values, outputs, strict=True)):
-            if not np.abs(output).max() < DIVERGED:
-                # A stable model may answer a large signal with a large output.
-                limit = DIVERGED * max(1.0, np.abs(self.standardise(record)).max())
-                if not (bounded := np.abs(output) < limit).all():
-                    raise UnstableModelError(
-                        f"The {what} is unstable: it diverges by sample {bounded.argmin()} of "
-                        f"record {index}. Use fewer terms or a lower degree, or fit on inputs "
-                        "that cover this one's range and bandwidth."
-                    )
-        return records.shaped([output * self.scale_[0] + self.origin_[0] for output in outputs])
+    def _check_stable(self, what: str, index: int, record: Array, output: Array) -> None:
+        # A stable model may answer a large signal with a large output.
+        limit = DIVERGED * max(1.0, np.abs(self.standardise(record)).max()) * self.scale_[0]
+        if not (bounded := np.abs(output - self.origin_[0]) < limit).all():
+            raise UnstableModelError(
+                f"The {what} is unstable: it diverges by sample {bounded.argmin()} of record "
+                f"{index}. Use fewer terms or a lower degree, or fit on inputs that cover this "
+                "one's range and bandwidth."
+            )
 
 
 def check_lags(input_lags: int, output_lags: int, delay: int = 0) -> None:
@@ -217,9 +231,14 @@ def check_lags(input_lags: int, output_lags: int, delay: int = 0) -> None:
     check_count("delay", delay, 0, input_lags)
 
 
-def _mean_and_scale(columns: Array) -> tuple[Array, Array]:
-    mean, scale = columns.mean(axis=1), columns.std(axis=1)
-    for index in np.flatnonzero(scale <= 1e-13 * np.abs(mean)):
+def _mean_and_scale(records: list[Array]) -> tuple[Array, Array]:
+    samples = sum(map(len, records))
+    columns = np.concatenate(records, out=np.empty((records[0].shape[1], samples)).T).T
+    mean = columns.sum(axis=1) / samples
+    columns -= mean[:, None]
+    scale = np.sqrt(np.vecdot(columns, columns) / samples)
+    if (constant := scale <= 1e-13 * np.abs(mean)).any():
+        index = constant.argmax()
         name = "y" if index == 0 else "u" if len(mean) == 2 else f"Input {index - 1} of u"
         raise ValueError(
             f"{name} is constant at {mean[index]:g}, so nothing can be learned from it. "
@@ -231,14 +250,14 @@ def _mean_and_scale(columns: Array) -> tuple[Array, Array]:
 def _starts(initial: Any, records: Records) -> list[Array]:
     if initial is None:
         return [np.empty(0)] * len(records.values)
-    if len(records.values) > 1 and np.iterable(initial) and np.ndim(next(iter(initial), 0)):
+    count = len(records.values)
+    if count > 1 and np.iterable(initial) and np.ndim(next(iter(initial), 0)):
         starts = [split_records("initial", start)[0][0] for start in initial]
     else:
-        starts = split_records("initial", np.atleast_1d(initial))[0] * len(records.values)
-    lengths = [len(record) for record in records.values]
-    if len(starts) != len(lengths) or np.any(np.greater([*map(len, starts)], lengths)):
+        starts = split_records("initial", np.atleast_1d(initial))[0] * count
+    if len(starts) != count or any(map(operator.gt, map(len, starts), map(len, records.values))):
         raise ValueError(
-            f"initial must hold the first outputs of each of the {len(lengths)} records, and be "
+            f"initial must hold the first outputs of each of the {count} records, and be "
             "no longer than they are."
         )
     return starts

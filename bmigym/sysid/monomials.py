@@ -24,7 +24,7 @@ def all_products(variables: Array, degree: int) -> Array:
             f"{len(variables)} lagged signals at degree {degree} make {count:,} candidate terms, "
             f"but the limit is {MAX_CANDIDATES:,}. Lower the degree or the lags."
         )
-    pairs = np.vstack([(ONE, 0), variables])
+    pairs = np.concatenate([[(ONE, 0)], variables])
     products = itertools.combinations_with_replacement(range(len(pairs)), degree)
     index = np.fromiter(itertools.chain.from_iterable(products), np.int64, count * degree)
     return pairs[index.reshape(count, degree)]

@@ -18,9 +18,9 @@ _MAX_COVARIANCE_ENTRIES = 250_000_000
 class RecursivePolynomial:
     """Recursive least squares on `y[k-1..output_lags]` and products of `u` at `input_lags`.
 
-    `batch` independent learners run side by side. Signals should be of order one, which is what
-    the `prior` variance of each coefficient assumes. `forgetting` below 1 follows a changing
-    system; its memory is `1 / (1 - forgetting)` samples.
+    `input_lags` lists lags, or is the largest. `batch` independent learners run side by side.
+    Signals should be of order one, which is what the `prior` variance of each coefficient assumes.
+    `forgetting` below 1 follows a changing system; its memory is `1 / (1 - forgetting)` samples.
 
     Attributes
     ----------
@@ -42,9 +42,10 @@ class RecursivePolynomial:
         check_count("degree", degree, 1, 10)
         check_number("forgetting", forgetting, 0.5, 1)
         check_positive("prior", prior)
-        lags = np.arange(int(str(input_lags)) + 1) if np.ndim(input_lags) == 0 else input_lags
-        for lag in np.asarray(lags).tolist():
+        lags = np.ravel(input_lags).tolist()
+        for lag in lags:
             check_count("Each of input_lags", lag, 0, 1000)
+        lags = lags if np.ndim(input_lags) else range(lags[0] + 1)
         feedback = linear_terms(lags_of(OUTPUT, range(1, output_lags + 1)), degree)
         self.terms = np.concatenate([feedback, all_products(lags_of(FIRST_INPUT, lags), degree)])
         count = len(self.terms)

@@ -10,16 +10,11 @@ import numpy as np
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_choice, check_count
 from bmigym.sysid import moving_average
-from bmigym.sysid.criteria import (
-    CRITERIA,
-    choose_terms,
-    penalty_of,
-    validated_count,
-)
+from bmigym.sysid.criteria import CRITERIA, choose_terms, penalty_of, validated_count
 from bmigym.sysid.graph import LagGraph, lags_of
 from bmigym.sysid.identifier import Identifier, check_lags
 from bmigym.sysid.monomials import all_products, with_divisors
-from bmigym.sysid.records import Training
+from bmigym.sysid.records import Training, signal_names
 from bmigym.sysid.recursion import NOISE, ONE, OUTPUT
 from bmigym.sysid.selection import Selection, TermSearch
 
@@ -76,7 +71,7 @@ class Polynomial(Identifier):
         import pandas as pd
 
         graph = self.fitted_graph()
-        output, *inputs = self._names(names)
+        output, *inputs = signal_names(self.inputs, names)
         labels = ["1", output, "e", *inputs]
         scales = np.r_[1, self.scale_[0], self.scale_]
         factors = graph.factors[0]
@@ -88,7 +83,7 @@ class Polynomial(Identifier):
 
     def equation(self, names: Sequence[str] | None = None, digits: int = 5) -> str:
         """The model as text, a term a line."""
-        table, names = self.table(names), self._names(names)
+        table, names = self.table(names), signal_names(self.inputs, names)
         lines = [
             f"{'-' if value < 0 else '+'} {abs(value):.{digits}g} {term}".removesuffix(" 1")
             for term, value in zip(table["term"], table["coefficient"], strict=True)
@@ -104,13 +99,6 @@ class Polynomial(Identifier):
     def __str__(self) -> str:
         return self.equation() if hasattr(self, "graph_") else repr(self)
 
-    def _names(self, names: Sequence[str] | None) -> Sequence[str]:
-        if names is None:
-            return ["y", "u"] if self.inputs == 1 else ["y", *(f"u{i}" for i in range(self.inputs))]
-        if len(names) != self.inputs + 1:
-            raise ValueError(f"names needs {self.inputs + 1} entries: the output, then each input.")
-        return names
-
     def _memory(self) -> int:
         return max(self.input_lags, self.output_lags, self.noise_lags)
 
@@ -118,7 +106,7 @@ class Polynomial(Identifier):
         input_lags = range(self.delay, self.input_lags + 1)
         variables = [lags_of(OUTPUT, range(1, self.output_lags + 1))]
         variables += [lags_of(signal, input_lags) for signal in training.inputs]
-        candidates = all_products(np.vstack(variables), self.degree)
+        candidates = all_products(np.concatenate(variables), self.degree)
         selection = self._choose(training, candidates)
         self.error_reduction_ = selection.error_reduction
         return LagGraph(

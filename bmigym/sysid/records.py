@@ -1,5 +1,7 @@
 """Input-output records: the shapes that users pass, and the layout that fitting reads."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -29,7 +31,7 @@ class Records:
         """Pair `y`, `[samples]` or `[records, samples]`, with `u`, which may add an input axis."""
         outputs, shape = split_records("y", y)
         if u is None:
-            return cls([output[:, None] for output in outputs], shape)
+            return cls([np.array(output[:, None]) for output in outputs], shape)
         if shape is None or _is_ragged(u):
             inputs = [finite_array("u", record) for record in _as_sequence(u)]
         else:
@@ -43,7 +45,7 @@ class Records:
                 "lengths: [samples] or [records, samples], with a last axis on u for several "
                 "inputs. Trim or transpose one of them."
             )
-        return cls([np.column_stack(pair) for pair in zip(outputs, inputs, strict=True)], shape)
+        return cls([*map(_side_by_side, outputs, inputs)], shape)
 
     @classmethod
     def of_inputs(cls, u: Signal, inputs: int) -> "Records":
@@ -78,6 +80,12 @@ class Records:
         return (outputs[0] if len(outputs) == 1 else np.stack(outputs)).reshape(self.shape)
 
 
+def u_and_y(records: Sequence[Array]) -> tuple[list[Array] | None, list[Array]]:
+    """Part `Records.values` again. With no inputs, `u` is None."""
+    inputs = [record[:, 1:] for record in records] if records[0].shape[1] > 1 else None
+    return inputs, [record[:, 0] for record in records]
+
+
 def split_records(name: str, signal: Signal) -> tuple[list[Array], tuple[int, ...] | None]:
     """The 1-D records of one signal, and its shape if it is an array. A column is one record."""
     if _is_ragged(signal):
@@ -94,41 +102,54 @@ def split_records(name: str, signal: Signal) -> tuple[list[Array], tuple[int, ..
     return records, shape
 
 
-def with_past(record: Array, samples: int, periodic: bool) -> Array:
-    """`record` after `samples` of its past: its own end if periodic, else its first value."""
-    if periodic:
-        return np.concatenate([record[np.arange(-samples, 0) % len(record)], record])
-    return np.concatenate([record[:1].repeat(samples, axis=0), record])
+def signal_names(inputs: int, names: Sequence[str] | None = None) -> Sequence[str]:
+    """The output's name, then each input's: `names`, or else y and u, or y, u0, u1 and so on."""
+    if names is None:
+        return ["y", "u"] if inputs == 1 else ["y", *(f"u{index}" for index in range(inputs))]
+    if len(names) != inputs + 1:
+        raise ValueError(f"names needs {inputs + 1} entries: the output, then each input.")
+    return names
+
+
+def with_past(record: Array, samples: int) -> Array:
+    """A periodic `record` after `samples` of its past, which is its own end."""
+    return np.concatenate([record[np.arange(-samples, 0) % len(record)], record])
 
 
 @dataclass(frozen=True)
 class Training:
     """Records end to end, as `signals [signal, time]` in a graph's numbering.
 
-    `spans [records, 2]` bound the samples that have `memory` samples of their own record behind
+    `spans`, one a record, bound the samples that have `memory` samples of their own record behind
     them, so no regressor reaches across a boundary.
     """
 
     signals: Array
-    spans: Array
+    spans: list[tuple[int, int]]
     memory: int
 
     @classmethod
-    def of(cls, records: list[Array], memory: int, periodic: bool) -> "Training":
+    def of(
+        cls, records: list[Array], mean: Array, scale: Array, memory: int, periodic: bool
+    ) -> "Training":
+        """Standardise `records`, each `[samples, 1 + inputs]`, by `mean` and `scale`."""
         if periodic:
-            records = [with_past(record, memory, periodic) for record in records]
-        ends = np.cumsum([len(record) for record in records])
-        joined = np.concatenate(records)
-        signals = np.zeros((FIRST_INPUT + joined.shape[1] - 1, len(joined)))
-        signals[ONE], signals[OUTPUT], signals[FIRST_INPUT:] = 1, joined[:, 0], joined[:, 1:].T
-        return cls(signals, np.column_stack([np.r_[0, ends[:-1]] + memory, ends]), memory)
+            records = [with_past(record, memory) for record in records]
+        edges = [0, *itertools.accumulate(map(len, records))]
+        signals = np.zeros((FIRST_INPUT + len(mean) - 1, edges[-1]))
+        signals[ONE] = 1
+        for column, signal in enumerate((OUTPUT, *range(FIRST_INPUT, len(signals)))):
+            values = np.concatenate([record[:, column] for record in records])
+            signals[signal] = (values - mean[column]) / scale[column]
+        spans = [(start + memory, stop) for start, stop in itertools.pairwise(edges)]
+        return cls(signals, spans, memory)
 
     @property
     def inputs(self) -> range:
         """The inputs' signal numbers."""
         return range(FIRST_INPUT, len(self.signals))
 
-    @property
+    @functools.cached_property
     def rows(self) -> Array:
         """The times of all usable samples."""
         return np.concatenate([np.arange(start, stop) for start, stop in self.spans])
@@ -136,6 +157,13 @@ class Training:
     def lagged(self, signal: int, lags: ArrayLike, rows: Array) -> Array:
         """`[rows, lags]` of one signal's past."""
         return self.signals[signal][rows[:, None] - np.asarray(lags, dtype=int)]
+
+
+def _side_by_side(output: Array, inputs: Array) -> Array:
+    inputs = inputs.reshape(len(output), -1)
+    record = np.empty((len(output), 1 + inputs.shape[1]))
+    record[:, 0], record[:, 1:] = output, inputs
+    return record
 
 
 def _is_ragged(signal: Any) -> bool:

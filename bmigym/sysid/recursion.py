@@ -7,6 +7,9 @@ coefficients : [terms]
 reach : [terms, degree], where each factor lies, counted from the start of its time step
 nodes : [nodes, 5]: first term, last term + 1, degree, activation and the signal to write.
     Nodes that read only inputs come first; `split` is their count. The last node is the output.
+
+`units [2, 1 + inputs]` hold the origin and the scale of the output and of each input. The ring is
+in standard units, and all else in the signals' own.
 """
 
 import math
@@ -17,6 +20,7 @@ from bmigym.core.arrays import Array
 from bmigym.core.jit import kernel
 
 ONE, OUTPUT, NOISE, FIRST_INPUT = range(4)
+DIVERGED = 1e3  # standard deviations of the training output
 ACTIVATIONS = ("identity", "abs", "relu", "tanh", "sin", "reciprocal")
 
 
@@ -66,13 +70,26 @@ def slot(nodes: Array, ring: Array, k: int, signal: int) -> np.uint64:
 
 
 @kernel(inline="always")
+def standard(value: float, units: Array, column: int) -> float:
+    """`value` of the output (column 0) or of an input, in standard units."""
+    return (value - units[0, column]) / units[1, column]
+
+
+@kernel(inline="always")
 def drive(
-    coefficients: Array, reach: Array, nodes: Array, split: int, ring: Array, k: int, u: Array
+    coefficients: Array,
+    reach: Array,
+    nodes: Array,
+    split: int,
+    ring: Array,
+    k: int,
+    u: Array,
+    units: Array,
 ) -> None:
     """Take the inputs of time `k`, and compute all that depends on inputs alone."""
     ring[slot(nodes, ring, k, ONE)] = 1.0
     for index in range(len(u)):
-        ring[slot(nodes, ring, k, FIRST_INPUT + index)] = u[index]
+        ring[slot(nodes, ring, k, FIRST_INPUT + index)] = standard(u[index], units, 1 + index)
     if split:
         evaluate(coefficients, reach, nodes, 0, split, ring, k)
 
@@ -104,35 +121,41 @@ def run(
     split: int,
     ring: Array,
     record: Array,
+    units: Array,
+    lead: int,
     warm: int,
     known: int,
     steps: int,
     blocks_from: int,
     predicted: Array,
     trace: Array,
-) -> None:
-    """Predict `record [samples, 1 + inputs]`, `steps` ahead, seeing its first `known` outputs.
+) -> bool:
+    """Predict `record [samples, 1 + inputs]`, after `lead` copies of its first sample.
 
-    Errors before `warm` count as zero. With `blocks_from >= 0`, a forecast starts only there and
-    every `steps` samples on, and all of it is kept. `trace [samples or 0, width]` gets all signals.
+    Times count from the first copy. Each prediction looks `steps` ahead, outputs are seen before
+    time `known`, and errors before `warm` count as zero. With `blocks_from >= 0`, a forecast starts
+    only there and every `steps` samples on, and all of it is kept. It fills `predicted [times]` and
+    `trace [times or 0, width]`, and returns whether all predictions stay within `DIVERGED`.
     """
-    samples = len(record)
-    driven = 0
-    for k in range(samples):
+    times, driven, bounded = lead + len(record), 0, True
+    for k in range(times):
         starts = blocks_from < 0 or (k - blocks_from) % steps == 0
-        end = min(k + steps, samples) if starts else k + 1
+        end = min(k + steps, times) if starts else k + 1
         for time in range(k, end):
             if time == driven:
-                drive(coefficients, reach, nodes, split, ring, time, record[time, 1:])
+                inputs = record[max(time - lead, 0), 1:]
+                drive(coefficients, reach, nodes, split, ring, time, inputs, units)
                 driven += 1
             value = respond(coefficients, reach, nodes, split, ring, time)
             if starts and (blocks_from >= 0 or time == k + steps - 1):
-                predicted[time] = value
+                predicted[time] = value * units[1, 0] + units[0, 0]
+                bounded &= abs(value) < DIVERGED
         if k < known:
-            observe(nodes, ring, k, record[k, 0], k >= warm)
+            observe(nodes, ring, k, standard(record[max(k - lead, 0), 0], units, 0), k >= warm)
         if len(trace):
             for signal in range(trace.shape[1]):
                 trace[k, signal] = ring[slot(nodes, ring, k, signal)]
+    return bounded
 
 
 @kernel(allocates=False)
@@ -144,16 +167,21 @@ def run_ahead(
     rings: Array,
     k: int,
     u: Array,
+    units: Array,
     predicted: Array,
 ) -> None:
     """Free runs from time `k`: `u [batch, plans, horizon, inputs]` fills `predicted`.
 
-    Only times from `k` on are written, so the past serves every plan.
+    Only times from `k` on are written, so the past serves every plan. Past `DIVERGED`, a
+    prediction is infinity.
     """
     for row in range(u.shape[0]):
         ring = rings[row]
         for plan in range(u.shape[1]):
             for ahead in range(u.shape[2]):
-                drive(coefficients, reach, nodes, split, ring, k + ahead, u[row, plan, ahead])
+                inputs = u[row, plan, ahead]
+                drive(coefficients, reach, nodes, split, ring, k + ahead, inputs, units)
                 value = respond(coefficients, reach, nodes, split, ring, k + ahead)
-                predicted[row, plan, ahead] = value
+                predicted[row, plan, ahead] = (
+                    value * units[1, 0] + units[0, 0] if abs(value) < DIVERGED else math.inf
+                )

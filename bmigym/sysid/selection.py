@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import lapack
 
 from bmigym.core.arrays import Array
 from bmigym.sysid.monomials import combine, project
@@ -16,6 +16,7 @@ from bmigym.sysid.recursion import OUTPUT
 _INDEPENDENT = 1e-10
 _EXACT = 1e-13  # share of the output's energy below which a residual is rounding error
 _PATIENCE = 8  # terms tried past the best score, because some pay only in pairs
+_UNIT = np.ones(1)
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class TermSearch:
         limit = min(limit, len(self.candidates))
         norms, correlations = self._norms.copy(), self._correlations.copy()
         needed = _INDEPENDENT * self._norms
-        factor = np.empty((limit, len(norms)))
+        factor, gains = np.empty((limit, len(norms))), np.empty(len(norms))
         chosen: list[int] = []
         waiting = list(start)
         error, best, best_size = self._energy, math.inf, 0
@@ -70,7 +71,8 @@ class TermSearch:
             if forced:
                 term = waiting.pop(0)
             else:
-                gains = np.divide(correlations**2, norms, np.full(len(norms), -1.0), where=usable)
+                gains.fill(-1.0)
+                np.divide(correlations * correlations, norms, gains, where=usable)
                 term = int(gains.argmax())
             if not usable[term]:
                 if forced:
@@ -119,10 +121,10 @@ class TermSearch:
         lower = _cholesky(self._gram(chosen))
         correlations = self._correlations[chosen]
         explained = lapack.dtrtrs(lower, correlations, lower=1)[0]
-        coefficients = cho_solve((lower, True), correlations, check_finite=False)
+        coefficients = lapack.dpotrs(lower, correlations, lower=1)[0]
         residual = self.residual(chosen, coefficients)
         remainder = project(self._flat, self._offsets[chosen], residual, self._first)
-        coefficients += cho_solve((lower, True), remainder, check_finite=False)
+        coefficients += lapack.dpotrs(lower, remainder, lower=1)[0]
         residual = self.residual(chosen, coefficients)
         return Selection(
             self.candidates[chosen], coefficients, residual, explained**2 / self._energy
@@ -130,19 +132,17 @@ class TermSearch:
 
     def residual(self, chosen: list[int], coefficients: Array) -> Array:
         """The output less the weighted terms, and zero outside `rows`."""
-        return self._target - self._combine(chosen, coefficients)
+        offsets = self._offsets.take(chosen, axis=0)
+        return self._target - combine(self._flat, offsets, coefficients, self._first, self._mask)
 
     def values(self, term: int) -> Array:
         """One term at every time, and zero outside `rows`."""
-        return self._combine([term], np.ones(1))
+        return combine(self._flat, self._offsets[term : term + 1], _UNIT, self._first, self._mask)
 
     def find(self, terms: Array) -> list[int]:
         """The places of those of `terms` that are candidates."""
         matches = ((self.candidates == term).all(axis=(1, 2)) for term in terms)
         return [int(match.argmax()) for match in matches if match.any()]
-
-    def _combine(self, chosen: list[int], weights: Array) -> Array:
-        return combine(self._flat, self._offsets[chosen], weights, self._first, self._mask)
 
     def _column(self, term: int) -> Array:
         if term not in self._columns:
@@ -150,7 +150,8 @@ class TermSearch:
         return self._columns[term]
 
     def _gram(self, chosen: list[int]) -> Array:
-        return np.array([self._column(term)[chosen] for term in chosen])
+        places = np.array(chosen)
+        return np.array([self._column(term)[places] for term in chosen])
 
 
 def eliminate(gram: Array, correlations: Array, energy: float, threshold: float) -> list[int]:
@@ -169,4 +170,6 @@ def eliminate(gram: Array, correlations: Array, energy: float, threshold: float)
 
 def _cholesky(gram: Array) -> Array:
     # A few units of rounding on the diagonal keep a barely independent set positive definite.
-    return np.linalg.cholesky(gram + np.diag(gram.diagonal() * len(gram) * 2e-16))
+    loaded = gram.copy()
+    loaded.reshape(-1)[:: len(gram) + 1] *= 1 + len(gram) * 2e-16
+    return np.linalg.cholesky(loaded)

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_count, check_positive, finite_array
 from bmigym.core.jit import kernel
-from bmigym.sysid.identifier import DIVERGED, MAX_STEPS, UnstableModelError
-from bmigym.sysid.recursion import drive, observe, respond, run_ahead
+from bmigym.sysid.identifier import MAX_STEPS, UnstableModelError
+from bmigym.sysid.recursion import DIVERGED, drive, observe, respond, run_ahead, standard
 
 if TYPE_CHECKING:
     from bmigym.sysid.identifier import Identifier
@@ -42,11 +42,9 @@ class Stream:
         graph = model.fitted_graph()
         self.batch, self.horizon, self.limit, self.saturated = batch, horizon, limit, False
         self._program, self._memory = graph.program, graph.memory
-        self._rest = model.standardise(model.mean_[None])[0]
-        reach = np.full(len(self._rest), limit or DIVERGED)
-        self._units = np.array(
-            [model.origin_, model.scale_, self._rest - reach, self._rest + reach]
-        )
+        self._mean, self._units = model.mean_, model.units
+        middle, reach = float(model.standardise(model.mean_)[0]), limit or DIVERGED
+        self._allowed = middle - reach, middle + reach
         self._rings = graph.new_rings(batch or 1, horizon)
         self._u = np.zeros((batch or 1, graph.inputs))
         self._y = np.zeros(batch or 1)
@@ -57,7 +55,7 @@ class Stream:
         """Forget the past, of all the batch or of the indices in `rows`."""
         chosen = np.arange(len(self._y))[slice(None) if rows is None else np.asarray(rows)]
         times = (self._time - self._memory, self._time)
-        _rest(*self._program, self._rings, np.atleast_1d(chosen), *times, self._rest)
+        _rest(*self._program, self._rings, np.atleast_1d(chosen), *times, self._mean, self._units)
 
     def step(self, u: Any = 0.0) -> Any:
         """Take the next sample's input, a number or `[inputs]`, and predict its output."""
@@ -65,7 +63,9 @@ class Stream:
             self._u.fill(u)
         elif self._u.size:
             self._u[:] = _reshaped("u", u, self._u.shape)
-        fault = _step(*self._program, self._rings, self._time, self._units, self._u, self._y)
+        fault = _step(
+            *self._program, self._rings, self._time, self._units, *self._allowed, self._u, self._y
+        )
         if fault == _BAD_INPUT:
             finite_array("u", self._u)
         self.saturated = fault == _OUT_OF_RANGE
@@ -99,11 +99,8 @@ class Stream:
                 f"plans has shape {np.shape(plans)}, but needs [plans, samples], after the batch "
                 f"and before the inputs if any, with at most horizon={self.horizon} samples."
             )
-        origin, scale = self._units[:2]
-        standard = np.ascontiguousarray((u - origin[1:]) / scale[1:])
         outputs = np.empty(u.shape[:3])
-        run_ahead(*self._program, self._rings, self._time, standard, outputs)
-        outputs = np.where(np.abs(outputs) < DIVERGED, outputs, np.inf) * scale[0] + origin[0]
+        run_ahead(*self._program, self._rings, self._time, u.copy(), self._units, outputs)
         return outputs[0] if self.batch is None else outputs
 
 
@@ -124,14 +121,15 @@ def _rest(
     rows: Array,
     start: int,
     stop: int,
-    rest: Array,
+    mean: Array,
+    units: Array,
 ) -> None:
     for row in rows:
         ring = rings[row]
         ring[:] = 0.0
         for k in range(start, stop):
-            drive(coefficients, reach, nodes, split, ring, k, rest[1:])
-            observe(nodes, ring, k, rest[0], False)
+            drive(coefficients, reach, nodes, split, ring, k, mean[1:], units)
+            observe(nodes, ring, k, standard(mean[0], units, 0), False)
 
 
 @kernel(allocates=False)
@@ -143,21 +141,21 @@ def _step(
     rings: Array,
     k: int,
     units: Array,
+    lowest: float,
+    highest: float,
     u: Array,
     y: Array,
 ) -> int:
-    """`units [4, 1 + inputs]` are the origin, the scale, and the lowest and highest allowed."""
+    """Fills `y`, held from `lowest` to `highest` in standard units, and returns any fault."""
     for value in u.flat:
         if not math.isfinite(value):
             return _BAD_INPUT
     fault = 0
     for row in range(len(rings)):
-        for index in range(u.shape[1]):
-            u[row, index] = (u[row, index] - units[0, index + 1]) / units[1, index + 1]
-        drive(coefficients, reach, nodes, split, rings[row], k, u[row])
+        drive(coefficients, reach, nodes, split, rings[row], k, u[row], units)
         value = respond(coefficients, reach, nodes, split, rings[row], k)
-        if not units[2, 0] < value < units[3, 0]:
-            fault, value = _OUT_OF_RANGE, units[2, 0] if value < units[3, 0] else units[3, 0]
+        if not lowest < value < highest:
+            fault, value = _OUT_OF_RANGE, lowest if value < highest else highest
             observe(nodes, rings[row], k, value, False)
         y[row] = value * units[1, 0] + units[0, 0]
     return fault
@@ -169,5 +167,5 @@ def _observe(nodes: Array, rings: Array, k: int, units: Array, y: Array) -> bool
         if not math.isfinite(value):
             return False
     for row in range(len(rings)):
-        observe(nodes, rings[row], k, (y[row] - units[0, 0]) / units[1, 0], True)
+        observe(nodes, rings[row], k, standard(y[row], units, 0), True)
     return True

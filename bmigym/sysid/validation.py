@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import fft, stats
+from scipy import fft, special
 
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_count
-from bmigym.sysid.identifier import Identifier, UnstableModelError
-from bmigym.sysid.records import Records, Signal, split_records
+from bmigym.sysid.identifier import MAX_STEPS, Identifier, UnstableModelError
+from bmigym.sysid.records import Records, Signal, signal_names, split_records, u_and_y
 
 _FALSE_ALARMS = 0.01
 
@@ -34,11 +34,19 @@ def vaf(y: Signal, predicted: Signal) -> float:
     return float(100 * (1 - np.var(joined - np.concatenate(model)) / joined.var()))
 
 
+def each_step(steps: int | Sequence[int]) -> list[int]:
+    """One horizon or several, as a checked list."""
+    horizons = np.ravel(steps).tolist()
+    for horizon in horizons:
+        check_count("steps", horizon, 1, MAX_STEPS)
+    return horizons
+
+
 def score(
     model: Identifier,
     u: Signal | None,
     y: Signal,
-    steps: Sequence[int] = (1, 3),
+    steps: int | Sequence[int] = (1, 3),
     periodic: bool = False,
     *,
     blocks: bool = False,
@@ -50,7 +58,7 @@ def score(
     periodic give their first `settle` samples to start from, unscored: by default the model's
     memory plus the largest of `steps`.
     """
-    records = Records.of(u if model.uses_input else None, y).values
+    records, steps = Records.of(u if model.uses_input else None, y).values, each_step(steps)
     skip = 0 if periodic else model.memory + max(steps, default=0) if settle is None else settle
     if (shortest := min(map(len, records))) < skip + 2:
         raise ValueError(
@@ -79,7 +87,7 @@ def cross_validate(
     model: Identifier,
     u: Signal | None,
     y: Signal,
-    steps: Sequence[int] = (1, 3),
+    steps: int | Sequence[int] = (1, 3),
     periodic: bool = False,
     *,
     folds: int | None = None,
@@ -99,26 +107,28 @@ def cross_validate(
     folds = len(records) if folds is None else folds
     check_count("folds", folds, 2, len(records))
 
-    def signals(indices: Array) -> tuple[list[Array] | None, list[Array]]:
-        inputs = None if u is None else [records[index][:, 1:] for index in indices]
-        return inputs, [records[index][:, 0] for index in indices]
-
-    every, rows = np.arange(len(records)), []
-    for held_out in np.array_split(every, folds):
-        fitted = copy.copy(model).fit(*signals(np.delete(every, held_out)), periodic)
-        rows.append(
-            score(fitted, *signals(held_out), steps, periodic, blocks=blocks, settle=settle)
-        )
+    rows = []
+    for held_out in np.array_split(range(len(records)), folds):
+        first, last = held_out[0], held_out[-1] + 1
+        fitted = copy.copy(model).fit(*u_and_y(records[:first] + records[last:]), periodic)
+        test = u_and_y(records[first:last])
+        rows.append(score(fitted, *test, steps, periodic, blocks=blocks, settle=settle))
     return pd.DataFrame(rows).rename_axis("fold")
 
 
 def residual_tests(
-    model: Identifier, u: Signal, y: Signal, lags: int = 20, periodic: bool = False
+    model: Identifier,
+    u: Signal | None,
+    y: Signal,
+    lags: int = 20,
+    periodic: bool = False,
+    names: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """The five correlation tests of Billings and Voon (1986) on the one-step errors `e`.
 
     A row a test: its largest correlation within `lags`, that lag, the limit, and whether it passed.
     The limit allows for the number of lags and tests, so a true model passes all 99 times in 100.
+    `names` are the output's, then the inputs'.
     """
     records = Records.of(u, y)
     predicted = split_records("predicted", model.predict(u, y, 1, periodic))[0]
@@ -127,24 +137,25 @@ def residual_tests(
     e = _centred([(record[:, 0] - one)[skip:] for record, one in pairs])
     check_count("lags", lags, 1, min(map(len, e)) - 2)
     ahead, both = np.arange(1, lags + 1), np.arange(-lags, lags + 1)
-    tests = {"e, e": (e, e, ahead)}
-    for index in range(records.inputs):
-        name = "u" if records.inputs == 1 else f"u{index}"
-        x = _centred([record[skip:, 1 + index] for record in records.values])
+    tests = [("e, e", e, e, ahead)]
+    for column, name in enumerate(signal_names(records.inputs, names)[1:], start=1):
+        x = _centred([record[skip:, column] for record in records.values])
         squared = _centred([one**2 for one in x])
-        tests[f"e, {name}"] = e, x, both
-        tests[f"e, e {name}"] = e, _centred([a * b for a, b in zip(e, x, strict=True)]), ahead
-        tests[f"e, {name}²"] = e, squared, both
-        tests[f"e², {name}²"] = _centred([one**2 for one in e]), squared, both
-    count = sum(len(test[2]) for test in tests.values())
-    limit = stats.norm.isf(_FALSE_ALARMS / count / 2) / math.sqrt(sum(map(len, e)))
-    rows = {}
-    for name, (first, second, shifts) in tests.items():
+        tests += [
+            (f"e, {name}", e, x, both),
+            (f"e, e {name}", e, _centred([a * b for a, b in zip(e, x, strict=True)]), ahead),
+            (f"e, {name}²", e, squared, both),
+            (f"e², {name}²", _centred([one**2 for one in e]), squared, both),
+        ]
+    count = sum(len(shifts) for *_, shifts in tests)
+    limit = -special.ndtri(_FALSE_ALARMS / count / 2) / math.sqrt(sum(map(len, e)))
+    rows = []
+    for name, first, second, shifts in tests:
         values = _correlation(first, second, shifts)
         worst = np.abs(values).argmax()
-        rows[name] = values[worst], shifts[worst], limit, abs(values[worst]) <= limit
-    columns = ["correlation", "lag", "limit", "passed"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("test")
+        rows.append((name, values[worst], shifts[worst], limit, abs(values[worst]) <= limit))
+    columns = ["test", "correlation", "lag", "limit", "passed"]
+    return pd.DataFrame(rows, columns=columns).set_index("test")
 
 
 def _centred(records: list[Array]) -> list[Array]:

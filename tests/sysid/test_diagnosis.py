@@ -75,6 +75,14 @@ def test_cross_validation_scores_only_what_it_left_out():
     assert scores.loc[2].tolist() == pytest.approx([-300] * 3)
 
 
+def test_an_assessment_takes_one_horizon_and_names_the_input_that_a_model_lacks():
+    u = np.random.default_rng(0).normal(size=(2_000, 2))
+    y = lfilter([0, 1], [1, -0.5], u[:, 0] + u[:, 1] ** 2)
+    result = sysid.assess(sysid.ARX(2, 1), u, y, steps=2, names=["flow", "valve", "pump"])
+    assert list(result.scores) == ["2-step", "free run"]
+    assert result.residuals.loc[["e, valve²", "e, pump²"], "passed"].tolist() == [True, False]
+
+
 def test_an_unstable_free_run_scores_minus_infinity():
     u = np.random.default_rng(0).standard_normal(200)
     model = sysid.ARX(0, 1).fit(u[:40], lfilter([1], [1, -1.2], u[:40]))

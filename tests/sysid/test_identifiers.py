@@ -42,6 +42,14 @@ def test_rolling_block_and_free_runs_agree_where_they_should(fitted):
     assert free[300:303] == pytest.approx(model.predict(u, y, 3, scoring="block")[300:303])
 
 
+def test_periodic_blocks_start_at_the_first_sample(fitted):
+    model, u, y = fitted
+    blocks = model.predict(u, y, 7, periodic=True, scoring="block")
+    for ahead in 1, 7:
+        rolling = model.predict(u, y, ahead, periodic=True)
+        assert blocks[ahead - 1 :: 7] == pytest.approx(rolling[ahead - 1 :: 7])
+
+
 def test_a_stream_equals_the_whole_record(fitted):
     model, u, y = fitted
     stream, predicted = model.stream(horizon=10), []

@@ -93,7 +93,7 @@ class Participant(Storable):
         constants = self.constants(snr_db)
         evoked = _respond(constants, angle, periodic=True)
         generator = np.random.default_rng(seed)
-        for record in np.atleast_2d(evoked):
+        for record in split_records("angle", evoked)[0]:  # Views, which write through.
             key = draw_key(generator)
             record += _mean_background(constants, np.zeros(1, STATE), key, len(record), periods)
         return evoked
@@ -222,7 +222,7 @@ def _respond(constants: Array, angle: Signal, periodic: bool) -> Array:
     records, shape = split_records("angle", finite_array("angle", angle))
     lead = _SETTLING * periodic
     evoked = [
-        _evoke_all(constants, np.zeros(1, STATE), with_past(record, lead, periodic))[lead:]
+        _evoke_all(constants, np.zeros(1, STATE), with_past(record, lead))[lead:]
         for record in records
     ]
     return np.reshape(evoked, shape or -1)

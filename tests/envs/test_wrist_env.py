@@ -62,6 +62,13 @@ def test_the_background_has_its_power_a_pink_slope_and_an_alpha_peak():
     assert power[10] > 1.3 * max(power[6], power[14])
 
 
+def test_a_column_of_angles_is_one_record_with_one_background():
+    angle, participant = multisine(), Participant()
+    np.testing.assert_array_equal(
+        participant.record(angle[:, None])[:, 0], participant.record(angle)
+    )
+
+
 @pytest.mark.parametrize("unit", [1.0, 0.02])
 def test_a_fitted_model_stands_in_whether_it_learned_radians_or_normalised_angles(unit):
     u = noise(4) / unit

@@ -44,9 +44,8 @@ def _load_or_train(implant: Implant, folder: Path) -> StrainMonitor:
     try:
         return StrainMonitor.load(path)
     except (OSError, ValueError) as error:
-        cause = (
-            "The cached one is damaged." if isinstance(error, ValueError) else "This is done once."
-        )
+        damaged = isinstance(error, ValueError)
+        cause = "The cached one is damaged." if damaged else "This is done once."
         print(f"Training a coarse strain monitor. {cause}", file=sys.stderr, flush=True)
     monitor = StrainMonitor.train(StrainSimulator(implant, elements=1), _SAMPLES, progress=True)
     with contextlib.suppress(OSError):  # A read-only cache costs only time.

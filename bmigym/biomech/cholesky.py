@@ -93,11 +93,7 @@ class Cholesky:
             local[start:end] = np.arange(end - start)
             local[border] = np.arange(end - start, end - start + len(border))
             # These hold the upper triangle by rows, which LAPACK reads as the lower by columns.
-            pivot, side, corner = (
-                np.zeros((own, own)),
-                np.zeros((own, rest)),
-                np.zeros((rest, rest)),
-            )
+            pivot, side, corner = map(np.zeros, [(own, own), (own, rest), (rest, rest)])
             _add_rows(starts, columns, matrix.data, start, end, local, pivot, side)
             for nodes, update in updates.pop(number, []):
                 _add_update(update, local[nodes], pivot, side, corner)
@@ -163,20 +159,21 @@ def _add_rows(
     pivot: Array,
     side: Array,
 ) -> None:
+    """Copy the matrix's upper blocks in the rows of a front to their `local` places in it."""
     for node in range(start, end):
         for entry in range(starts[node], starts[node + 1]):
             other = columns[entry]
             if node <= other < len(local):
                 target, shift = (pivot, 0) if other < end else (side, len(pivot))
+                row, column = 3 * local[node], 3 * local[other] - shift
                 for i in range(3):
                     for j in range(3):
-                        target[3 * local[node] + i, 3 * local[other] + j - shift] = blocks[
-                            entry, i, j
-                        ]
+                        target[row + i, column + j] = blocks[entry, i, j]
 
 
 @kernel
 def _add_update(update: Array, local: Array, pivot: Array, side: Array, corner: Array) -> None:
+    """Add what a child front left on its border, whose nodes are at `local`, to this front."""
     own = len(pivot)
     for row in range(len(update)):
         to = 3 * local[row // 3] + row % 3

@@ -12,7 +12,8 @@ from bmigym.data.store import Storable
 
 _TOLERANCE = 4e-6  # The share of a field's norm that compression may lose.
 _RUN = 2**13
-_CACHED = 2**11
+# Elements at a time: few enough for several fields to share the cache, or a long stream for one.
+_SHARED, _STREAMED = 2**11, 2**15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,9 +58,8 @@ class LowRank(Storable):
         """Write the norm over components of each field, plus `centre`, to `out` `[fields, n]`."""
         scores = np.zeros((len(self), len(self.basis) + 3), dtype=np.float32)
         scores[:, :-3] = self.scores
-        _sum_norms(
-            scores, self.basis, np.zeros((0, 0), np.float32) if centre is None else centre, out
-        )
+        centre = np.zeros((0, 0), np.float32) if centre is None else centre
+        _sum_norms(scores, self.basis, centre, _STREAMED if len(self) == 1 else _SHARED, out)
 
     def gram(self) -> Array:
         """The dot products between fields."""
@@ -107,21 +107,19 @@ def _take_out(rows: Array, basis: Array) -> Array:
 
 
 @kernel(fastmath=FAST_MATH)
-def _sum_norms(scores: Array, basis: Array, centre: Array, out: Array) -> None:
+def _sum_norms(scores: Array, basis: Array, centre: Array, block: int, out: Array) -> None:
     """The basis is read once, four vectors at a time. `scores` ends in three columns of zeros."""
-    last, sums = len(basis) - 1, np.empty(_CACHED, np.float32)
-    for start in range(0, basis.shape[2], _CACHED):
-        end = start + _CACHED
+    last, sums = len(basis) - 1, np.empty(block, np.float32)
+    for start in range(0, basis.shape[2], block):
+        end = start + block
         for row in range(len(scores)):
             squares, s = out[row, start:end], scores[row]
             for component in range(basis.shape[1]):
                 for e in range(len(squares)):
                     sums[e] = centre[component, start + e] if len(centre) else 0
                 for k in range(0, len(basis), 4):
-                    a, b = (
-                        basis[k, component, start:end],
-                        basis[min(k + 1, last), component, start:end],
-                    )
+                    a = basis[k, component, start:end]
+                    b = basis[min(k + 1, last), component, start:end]
                     c = basis[min(k + 2, last), component, start:end]
                     d = basis[min(k + 3, last), component, start:end]
                     sa, sb, sc, sd = s[k], s[k + 1], s[k + 2], s[k + 3]

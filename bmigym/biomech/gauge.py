@@ -72,9 +72,8 @@ def fit_gauge(emulator: FieldEmulator, mesh: Mesh) -> Gauge:
     generator = np.random.default_rng(0)
     loads = generator.normal(size=(_FIT_POINTS, 3))
     loads[::2] = loads[::2] @ np.linalg.inv(whitening).T
-    loads *= (reach * generator.uniform(0.01, 1, len(loads)) / np.linalg.norm(loads, axis=1))[
-        :, None
-    ]
+    sizes = reach * generator.uniform(0.01, 1, len(loads))
+    loads *= (sizes / np.linalg.norm(loads, axis=1))[:, None]
     exposure, peaks = np.empty((len(loads), mesh.probes)), np.empty(len(loads))
     for rows in emulator.blocks(len(loads)):
         strain = emulator.strain(loads[rows])

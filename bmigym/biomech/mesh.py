@@ -116,9 +116,14 @@ def checked_displacements(displacement: ArrayLike) -> tuple[Array, tuple[int, ..
     loads = finite_array("displacement", displacement)
     if loads.ndim not in (1, 2) or loads.shape[-1] != 3:
         raise ValueError(f"displacement has shape {loads.shape}, but needs [3] or [n, 3].")
-    if (largest := np.abs(loads).max(initial=0)) > MAX_DISPLACEMENT:
+    check_displacement_size(loads)
+    return loads.reshape(-1, 3), loads.shape[:-1]
+
+
+def check_displacement_size(metres: Array) -> None:
+    """Refuse displacements that must be in another unit."""
+    if (largest := np.abs(metres).max(initial=0)) > MAX_DISPLACEMENT:
         raise ValueError(
             f"A displacement of {largest:g} m is beyond the limit of {MAX_DISPLACEMENT} m. "
             "Displacements are in metres: 30 µm is 30e-6."
         )
-    return loads.reshape(-1, 3), loads.shape[:-1]

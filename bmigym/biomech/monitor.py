@@ -43,6 +43,7 @@ class StrainMonitor(Storable):
     implant: Implant
     mesh: Mesh
     emulator: FieldEmulator
+    order: int | None = None  # Of the elements that it learned from, where that is known.
 
     @classmethod
     def train(
@@ -84,13 +85,19 @@ class StrainMonitor(Storable):
             raise ValueError("The training displacements must span all three axes.")
         scales = np.full(3, np.sqrt(np.mean(inputs**2)))
         emulator = FieldEmulator.fit(inputs, fields or samples.tensors, scales, loads)
-        return cls(samples.implant, samples.mesh, emulator)
+        return cls(samples.implant, samples.mesh, emulator, samples.order)
 
     def updated(self, simulator: StrainSimulator, displacement: ArrayLike) -> Self:
         """The posterior monitor after solving for more displacements, which widen its range."""
         if simulator.implant != self.implant or not simulator.mesh.same_as(self.mesh):
             raise ValueError("The simulator has another implant or mesh than this monitor's.")
+        if self.order not in (None, simulator.order):
+            raise ValueError(
+                f"The simulator has order={simulator.order}, and would contradict this monitor's "
+                f"samples. Make it with order={self.order}."
+            )
         loads, _ = checked_displacements(displacement)
+        check_count("The number of displacements", len(loads), 1, MAX_SAMPLES)
         tensors = np.array([one.astype(np.float32) for one in simulator.deviators(loads)])
         fields = tensors if self.method == "tensor" else von_mises(tensors)[:, None]
         return replace(self, emulator=self.emulator.updated(loads, fields))
@@ -147,6 +154,8 @@ class StrainMonitor(Storable):
 
     def watch(self, limits: Limits | None = None) -> Watch:
         """Start following a stream or a trace, with its dose and alarms."""
+        if not isinstance(limits, Limits | None):
+            raise TypeError(f"limits is {limits!r}. Pass Limits(threshold=...).")
         return Watch(self.emulator, self.gauge, self.mesh, limits or Limits())
 
     @cached_property

@@ -42,11 +42,8 @@ def place(implant: Implant, shape: Shape, footprint: Array) -> tuple[Array, Arra
         return inner + crossing(shape.contains, inner, outer)[:, None] * (outer - inner)
 
     if len(implant.site) == 2:
-        normal, start, reach = (
-            np.array([0.0, 0, 1]),
-            middle + np.append(implant.site, size / 2),
-            size,
-        )
+        normal = np.array([0.0, 0, 1])
+        start, reach = middle + np.append(implant.site, size / 2), size
     else:
         normal = np.array(implant.site) / (np.linalg.norm(implant.site) or np.nan)
         start, reach = middle + implant.site + 0.03 * size * normal, 0.06 * size

@@ -11,7 +11,7 @@ from scipy.stats import qmc
 
 from bmigym.biomech.emulator import MAX_SAMPLES, MIN_SAMPLES, FieldEmulator
 from bmigym.biomech.implant import Implant
-from bmigym.biomech.mesh import Mesh
+from bmigym.biomech.mesh import Mesh, check_displacement_size
 from bmigym.biomech.samples import StrainSamples
 from bmigym.biomech.shapes import Shape
 from bmigym.biomech.simulator import StrainSimulator
@@ -121,6 +121,7 @@ class StrainPredictor(Storable):
         )
         if (brain <= 0).any() or (probe <= 0).any() or (amplitude < 0).any():
             raise ValueError("Moduli must be above 0 Pa, and the amplitude at least 0 m.")
+        check_displacement_size(amplitude)
         logs = np.log(probe / brain / self.implant.stiffness_ratio)
         return np.column_stack([amplitude.ravel(), logs.ravel()]), amplitude.shape
 
@@ -138,13 +139,13 @@ def rank_probes(
     """Rank named implants by the strain around their probes, least first.
 
     Every candidate meets the same 2,000 simulated patients, whose amplitudes are uniform over
-    `AMPLITUDES` and whose moduli are log-normal; each probe's modulus is drawn on its own.
+    `AMPLITUDES` and whose moduli are log-normal; each candidate's is drawn on its own.
 
     `respiration` and `pulsation` are mean exposures, and `exposure` is the mean when both peak at
     once, with `low` and `high` spanning 95% of patients. `worst_probe` is the same for the most
     exposed probe. `chance_best` is the share of patients for whom a candidate has least exposure.
     """
-    if not candidates:
+    if not isinstance(candidates, Mapping) or not candidates:
         raise ValueError("Give at least one candidate, as {name: Implant(...)}.")
     check_count("seed", seed, 0)
     generator, spread = np.random.default_rng(seed), _log_spread(variation)

@@ -41,6 +41,8 @@ class StrainSimulator:
         brain: Shape | Mesh | None = None,
     ) -> None:
         check_choice("order", order, [1, 2])
+        if not isinstance(implant, Implant | None):
+            raise TypeError(f"implant is {implant!r}. Pass an Implant, and any brain as brain=.")
         self.implant, self.order = implant or Implant(), order
         if not isinstance(brain, Shape | Mesh | None):
             raise TypeError(f"brain is {brain!r}. Pass read_brain(path) to use a file.")

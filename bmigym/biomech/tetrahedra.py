@@ -16,6 +16,7 @@ _HALVINGS = 16
 
 
 def signed_volumes(points: Array, tetrahedra: Array) -> Array:
+    """`[elements]`, m³; positive where `FACES` point outward."""
     first, *others = (points[corner] for corner in tetrahedra.T)
     a, b, c = (other - first for other in others)
     return np.einsum("ij,ij->i", np.cross(a, b), c) / 6

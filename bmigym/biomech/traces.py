@@ -35,10 +35,8 @@ class Trace:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        times, (loads, _) = (
-            finite_array("times", self.times),
-            checked_displacements(self.displacements),
-        )
+        times = finite_array("times", self.times)
+        loads, _ = checked_displacements(self.displacements)
         if times.shape != (len(loads),) or len(times) < 2:
             raise ValueError("A trace needs at least two samples, and one time for each.")
         if (backwards := np.diff(times) <= 0).any():

@@ -76,10 +76,8 @@ class Watch:
 
     def read(self, displacement: ArrayLike, seconds: ArrayLike) -> Reading:
         """Take the next samples, `[3]` or `[n, 3]` in metres, each of which lasts `seconds`."""
-        (loads, shape), durations = (
-            checked_displacements(displacement),
-            finite_array("seconds", seconds),
-        )
+        loads, shape = checked_displacements(displacement)
+        durations = finite_array("seconds", seconds)
         if durations.shape not in [(), shape] or (durations < 0).any() or not len(loads):
             raise ValueError(
                 "Give at least one sample, and one duration in seconds or one for each."
@@ -95,10 +93,8 @@ class Watch:
         whitened, volume = loads @ gauge.whitening.T, np.zeros(len(loads))
         strained = np.vecdot(whitened, whitened) > (limits.threshold / gauge.peak) ** 2
         if strained.any():
-            within, thresholds = (
-                (loads / beyond[:, None])[strained],
-                limits.threshold / beyond[strained],
-            )
+            within = (loads / beyond[:, None])[strained]
+            thresholds = limits.threshold / beyond[strained]
             volume[strained] = self._emulator.total_above(within, thresholds, self._mesh.volumes)
         alarms = {
             "exposure": exposure.max(axis=1) > limits.threshold,
@@ -112,8 +108,11 @@ class Watch:
         return Reading(exposure[rows], dose[rows], volume[rows], alarms)
 
     def follow(self, trace: "Trace", progress: bool = False) -> "pd.DataFrame":
-        """A row a sample: `time`, the highest `exposure` and `dose`, `volume`, `alarm`, each
-        `alarm_<cause>`, and each probe's exposure as `probe_<number>`."""
+        """Read a whole trace, and give a row for each sample.
+
+        The columns are `time`, the highest `exposure` and `dose`, `volume`, `alarm`, each
+        `alarm_<cause>`, and each probe's exposure as `probe_<number>`.
+        """
         import pandas as pd
 
         durations, starts = trace.durations, range(0, len(trace.times), _CHUNK)

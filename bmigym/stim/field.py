@@ -69,6 +69,10 @@ class LeadField:
         shape: Sequence[int] | None = None,
         axons: Axons | None = None,
     ) -> None:
+        if not isinstance(lead, Lead | None):
+            raise TypeError(
+                f"lead is {lead!r}. Pass a Lead, and any conductivity as conductivity=."
+            )
         self.lead, self.axons = lead or Lead(), axons or Axons()
         tensors, sides = conductivity_tensors(conductivity, 3), vector("size", size)
         for side in sides:

@@ -11,7 +11,13 @@ from bmigym.core.arrays import Array
 from bmigym.sysid.identifier import Identifier, UnstableModelError
 from bmigym.sysid.polynomial import AR
 from bmigym.sysid.records import Records, Signal, u_and_y
-from bmigym.sysid.validation import cross_validate, each_step, residual_tests, score
+from bmigym.sysid.validation import (
+    check_identifier,
+    cross_validate,
+    each_step,
+    residual_tests,
+    score,
+)
 
 _HELD_OUT = 0.3
 _MAX_FOLDS = 7
@@ -45,6 +51,7 @@ def assess(
 
     `names` are the output's, then the inputs'.
     """
+    check_identifier(model)
     records, steps = Records.of(u, y).values, each_step(steps) or [1]
     final = copy.copy(model).fit(u, y, periodic)
     baseline = AR(max(getattr(model, "output_lags", 5), 1))

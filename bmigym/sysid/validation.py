@@ -34,6 +34,12 @@ def vaf(y: Signal, predicted: Signal) -> float:
     return float(100 * (1 - np.var(joined - np.concatenate(model)) / joined.var()))
 
 
+def check_identifier(model: object) -> None:
+    """Refuse a model's name in place of the model."""
+    if isinstance(model, str):
+        raise TypeError(f"model is the name {model!r}. Pass make_identifier({model!r}).")
+
+
 def each_step(steps: int | Sequence[int]) -> list[int]:
     """One horizon or several, as a checked list."""
     horizons = np.ravel(steps).tolist()
@@ -98,6 +104,7 @@ def cross_validate(
 
     `folds` leaves out that many runs of neighbouring records instead.
     """
+    check_identifier(model)
     records = Records.of(u, y).values
     if len(records) < 2:
         raise ValueError(

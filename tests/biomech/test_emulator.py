@@ -94,6 +94,12 @@ def test_updating_widens_the_range_and_narrows_the_error(samples, simulator):
     assert not narrow.in_range(far)
 
 
+def test_updating_refuses_solutions_of_another_order(samples, simulator):
+    quadratic = StrainSimulator(simulator.implant, order=2, brain=simulator.mesh)
+    with pytest.raises(ValueError, match="Make it with order=1"):
+        StrainMonitor.fit(samples).updated(quadratic, [0, 0, 1e-4])
+
+
 def test_volume_above_counts_the_field(monitor):
     loads = loads_of_size(np.geomspace(1e-5, 3e-4, 8))
     expected = (monitor.field(loads) > 0.005) @ monitor.mesh.volumes
@@ -158,6 +164,8 @@ def test_a_predictor_matches_a_simulator_built_with_other_moduli(simulator, impl
     assert relative_error(predictor.field(7e3, 21e3, 17e-6), reference) < 2e-3
     with pytest.warns(OutOfRangeWarning):
         predictor.exposure(9e3, 1e6, 17e-6)
+    with pytest.raises(ValueError, match="in metres"):
+        predictor.exposure(9e3, 16e3, 17)
 
 
 def test_ranking_favours_a_compliant_tether_and_cannot_part_twins(implant):

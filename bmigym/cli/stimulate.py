@@ -89,7 +89,7 @@ def steer(
     table = pd.DataFrame(
         {
             "height (mm)": hardware.heights * 1e3,
-            "facing (deg)": np.where(hardware.arcs < 6, np.degrees(hardware.angles), np.nan),
+            "facing (deg)": np.where(hardware.arcs < np.pi, np.degrees(hardware.angles), np.nan),
             "current (mA)": pulses.amplitude * 1e3,
             "voltage (V)": field.resistance @ pulses.amplitude,
             "charge (uC/cm2)": np.abs(pulses.amplitude) * width / hardware.areas * 100,

@@ -1,20 +1,16 @@
 """Marginal likelihood for data on a grid, whose modes are independent."""
 
-import math
-
 import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.stim.prior import Bounds, Prior
+from bmigym.stim.roughness import NOISE_MARGIN
 from bmigym.stim.scoring import Misfit, descend
 
 _SAMPLE = 1_024  # The fit sees this many leading terms, and as many that stand for the rest.
 _SURPRISE = 40.0  # A square this many times its variance must be in the sample itself.
 _ROUNDS = 6
 _MOST_EVIDENCE = 1e4  # Terms. The sample cannot place the best prior more finely than so many do.
-_DIFFERENCE_ORDER = 4
-_NOISE_MARGIN = 2.0
-_ROUGHNESS_SAMPLE, _ROUGHNESS_INSTANTS = 50_000, 32
 
 
 def stratified(order: Array, count: int) -> Array:
@@ -80,32 +76,4 @@ def _first_guess(squares: Array, gains: Array, wavenumbers: Array, bounds: Bound
     lengths = tuple(map(min, (1.5 * length for length in low.length_scale), high.length_scale))
     signal = gains @ Prior(1.0, lengths, 0.0).variances(wavenumbers)
     amplitude = max((squares.sum() / signal) ** 0.5, low.amplitude)
-    return Prior(amplitude, lengths, high.noise / _NOISE_MARGIN)
-
-
-def roughness(values: Array, axes: int) -> tuple[float, float]:
-    """The most noise that `values` [..., *grid] can hold, and their sharpest fourth difference.
-
-    Noise is everywhere, so it cannot much exceed the median difference. The likelihood alone
-    cannot tell a point source from noise, as both have a flat spectrum.
-    """
-    if values.ndim > axes and len(values) > _ROUGHNESS_INSTANTS:
-        strength = np.vecdot(*[values.reshape(len(values), -1)] * 2)
-        values = values[strength.argsort()[::-1][:: len(values) // _ROUGHNESS_INSTANTS]]
-    noise, sharpest = np.inf, 0.0
-    for axis in range(-axes, 0):
-        order = min(_DIFFERENCE_ORDER, values.shape[axis] - 1)
-        differences = np.abs(np.diff(values, order, axis=axis)).ravel()
-        sharpest = max(sharpest, differences.max())
-        if len(differences) > _ROUGHNESS_SAMPLE:
-            differences = np.random.default_rng(0).choice(differences, _ROUGHNESS_SAMPLE)
-        # For unit white noise, the median is 0.6745 √C(2n, n).
-        expected = 0.6745 * math.comb(2 * order, order) ** 0.5
-        noise = min(noise, _NOISE_MARGIN * np.median(differences) / expected)
-    return float(noise), float(sharpest)
-
-
-def has_structure(values: Array) -> bool:
-    """Whether neighbouring values are more alike than they would be in white noise."""
-    flat = values.ravel()
-    return bool(flat[1:] @ flat[:-1] > 4 * (flat @ flat) / len(flat) ** 0.5)
+    return Prior(amplitude, lengths, high.noise / NOISE_MARGIN)

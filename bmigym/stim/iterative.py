@@ -6,7 +6,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from bmigym.core.arrays import Array
 from bmigym.stim.conduction import stiffness
 from bmigym.stim.domain import Grid
-from bmigym.stim.modes import SineModes
+from bmigym.stim.sine_modes import SineModes
 
 _MAX_ITERATIONS = 5_000
 

@@ -13,9 +13,11 @@ from bmigym.core.checks import check_choice, check_number, check_positive, finit
 from bmigym.data.store import Storable
 from bmigym.stim import domain
 from bmigym.stim.domain import Boundary, Grid
-from bmigym.stim.evidence import has_structure, roughness
-from bmigym.stim.modes import Modes, NumericalModes, SineModes, sines_are_exact
+from bmigym.stim.modes import Modes
+from bmigym.stim.numerical_modes import NumericalModes
 from bmigym.stim.prior import Bounds
+from bmigym.stim.roughness import has_structure, roughness
+from bmigym.stim.sine_modes import SineModes, sines_are_exact
 from bmigym.stim.walls import wall_lift
 
 MAX_SCATTERED = 10_000

@@ -11,10 +11,10 @@ from bmigym.core.threads import one_blas_thread
 from bmigym.stim.evidence import fit_independent
 from bmigym.stim.iterative import ConductionSolver
 from bmigym.stim.model import LatentForceModel, Observations
-from bmigym.stim.modes import sines_are_exact
 from bmigym.stim.posterior import Posterior
 from bmigym.stim.prior import Prior
 from bmigym.stim.scattered import ScatteredPosterior
+from bmigym.stim.sine_modes import sines_are_exact
 
 _SPREAD_DRAWS, _DRAW_TOLERANCE = 100, 1e-3
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from bmigym.core.arrays import Array
+from bmigym.core.threads import one_blas_thread
 from bmigym.stim.covariance import Dynamics, Sensors, active_modes, factorise, solve
 from bmigym.stim.model import Observations
 from bmigym.stim.posterior import Posterior
@@ -46,6 +47,7 @@ class ScatteredPosterior(Posterior):
     def _average(self, by_part: Array) -> Array:
         return np.einsum("p,p...", self._shares, by_part)
 
+    @one_blas_thread
     def _variance(self) -> Array:
         before = self._average(np.array([part.prior_variance() for part in self._parts]))
         variance = self._modes.synthesise(before, power=2)
@@ -57,6 +59,7 @@ class ScatteredPosterior(Posterior):
                     unexplained -= share * self._modes.sum_of_squares(part.heard, some)
         return variance[self._time] + self._average((self._means - self.mean) ** 2)
 
+    @one_blas_thread
     def _deviations(self, count: int, rng: np.random.Generator) -> Array:
         chosen = rng.choice(len(self._parts), count, p=self._shares)
         deviations = self._means[chosen] - self.mean

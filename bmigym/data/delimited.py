@@ -69,9 +69,12 @@ def _shows_stray_rows(first: pa.ChunkedArray) -> bool:
 
 
 def _table(rows: bytes | memoryview, layout: Layout, types: dict[str, pa.DataType]) -> pa.Table:
+    # Arrow's threads let go of the buffer late. Were it Python's, that could abort a quick exit.
+    buffer = pa.allocate_buffer(len(rows))
+    pa.FixedSizeBufferWriter(buffer).write(rows)
     least, most = _BLOCK_BYTES
     return arrow_csv.read_csv(
-        pa.py_buffer(rows),
+        buffer,
         arrow_csv.ReadOptions(
             column_names=layout.names,
             block_size=min(max(len(rows) // pa.cpu_count() + 1, least), most),

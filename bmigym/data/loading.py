@@ -9,6 +9,7 @@ import numpy as np
 
 from bmigym.core.files import PathLike
 from bmigym.data.binned import draft_from_bins
+from bmigym.data.cells import dates_as_seconds
 from bmigym.data.conversion import converted
 from bmigym.data.draft import Draft
 from bmigym.data.export import FORMAT_VERSION, PER_BIN
@@ -60,9 +61,8 @@ def load_recording(source: Source, options: LoadOptions, report: LoadReport) -> 
 
 def _draft(source: Source, roles: Roles, options: LoadOptions, report: LoadReport) -> Draft:
     for name, _ in roles.time:
-        if (clock := source.arrays[name]).dtype.kind in "mM":  # Dates or durations.
-            source.arrays[name] = (clock - np.fmin.reduce(clock, None)) / np.timedelta64(1, "s")
-            source.units[name] = "s"
+        if (seconds := dates_as_seconds(source.arrays[name], name)) is not None:
+            source.arrays[name], source.units[name] = seconds, "s"
     lay_out = draft_from_times if is_timed(source, roles) else draft_from_bins
     try:
         return lay_out(source, roles, options, report)

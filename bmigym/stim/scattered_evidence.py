@@ -15,7 +15,7 @@ _FIT_VALUES, _FIT_TIMES = 900, 8  # The prior is fitted to about this many value
 _AUDIBLE = 1e-3  # Squared noises.
 _FEW_POINTS = 60  # These cost less to keep than to reduce.
 _GUESSED_LENGTHS, _GUESSED_TIMES = np.arange(1, 6) / 6, np.arange(1, 6, 2) / 6  # Of the log range.
-_GUESSED_NOISES = (0.2, 5e-3)  # Of the signal.
+_GUESSED_NOISES = (0.25, 0.05, 5e-3)  # Of the signal.
 _NUDGE = 1e-2  # Of the logarithm of the time scale, for its derivatives.
 # In the logarithm of a length scale. The first is a loose prior about the best guess.
 _LENGTH_SPREAD, _LEAST_DOUBT, _WIDEST_DOUBT = 0.75, 0.04, 0.5

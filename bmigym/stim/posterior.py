@@ -12,7 +12,7 @@ from bmigym.stim.modes import Modes
 from bmigym.stim.prior import Prior
 
 MAX_SAMPLED_VALUES = 2**28
-_CHUNK_VALUES = 2**23
+_CHUNK_VALUES = 2**25
 
 
 class Posterior(ABC):

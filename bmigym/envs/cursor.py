@@ -56,11 +56,12 @@ class CursorWorld(World):
 
     def keep_trace(self) -> Array:
         """[batch] of `TRACE`, into which each later step writes the bin that it ended."""
-        trace = np.zeros(len(self.actions), TRACE)
-        self._bind(trace)
-        return trace
+        if not len(self._trace):  # Every reader must get the same one.
+            self._bind(np.zeros(len(self.actions), TRACE))
+        return self._trace
 
     def _bind(self, trace: Array) -> None:
+        self._trace = trace
         self._advance = BoundKernel(
             advance_rows, self.actions, self.rewards, self.truncated, trace, self.loop.arrays
         )

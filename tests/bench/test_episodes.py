@@ -41,3 +41,12 @@ def test_names_as_people_type_them():
         make_environment("CenterOut", holdd=1)
     with pytest.raises(ValueError, match="inverse, open-loop"):
         make_agent("kf", make_environment("stim"))
+
+
+def test_rendering_takes_nothing_from_the_recorded_frames():
+    velocities = []
+    for mode in (None, "rgb_array"):
+        env = make_environment("CenterOut", trials=1, render_mode=mode)
+        velocities.append(run_episodes(env, make_agent("kf", env)[1]).episodes.frames["velocity"])
+    assert velocities[0].any()
+    np.testing.assert_array_equal(*velocities)

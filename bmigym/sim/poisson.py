@@ -31,12 +31,15 @@ def poisson_scratch(channels: int) -> Array:
 
 @kernel(fastmath={"contract"}, allocates=False)
 def draw_poisson(key: np.uint64, means: Array, bits: Array, counts: Array) -> None:
-    """Fill `counts` with draws of the non-negative `means`; both are float32, [channels]."""
+    """Fill `counts` with draws of the non-negative `means`; both float32, [channels > 0]."""
     words = bits.view(np.uint64)
     for word in range(len(words)):
         words[word] = random_bits(key, word)
-    unfinished = np.int32(0)
-    for channel in range(len(means)):
+    # Only in this form does LLVM vectorise the loop to its end. With `for`, the last eight channels
+    # run one at a time, which costs a third of a whole step.
+    unfinished, channel, last = np.int32(0), -1, len(means) - 1
+    while True:
+        channel += 1
         mean = min(means[channel], _FAST_MEAN)
         u = (np.float32(np.int32(bits[channel] >> np.uint32(9))) + _HALF) * _ULP
         # The count is the number of partial sums of exp(mean)'s series under u exp(mean).
@@ -48,6 +51,8 @@ def draw_poisson(key: np.uint64, means: Array, bits: Array, counts: Array) -> No
         slow = (count == np.float32(_TERMS)) | (u > _TAIL) | (mean == _FAST_MEAN)
         counts[channel] = -_ONE if slow else count
         unfinished = np.int32(unfinished | np.int32(slow))
+        if channel >= last:
+            break
     if unfinished:
         for channel in range(len(means)):
             if counts[channel] < 0:

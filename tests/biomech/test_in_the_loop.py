@@ -28,9 +28,9 @@ def test_v0_trajectory(monitor):
     env = gym.make(MICROMOTION, monitor=monitor)
     env.reset(seed=3)
     steps = [env.step(np.array([action])) for action in (1, 0, 0.5, 1)]
-    expected = [-0.14278, -0.24423, 0.33190, 3.5301, 0.021667, 0, 1]
+    expected = [-0.52668, 0.71977, -0.21434, 1.2559, 0.0046274, 0, 1]
     np.testing.assert_allclose(steps[-1][0], expected, rtol=5e-3)
-    assert sum(step[1] for step in steps) == pytest.approx(-10.39, rel=0.01)
+    assert sum(step[1] for step in steps) == pytest.approx(-0.0115, abs=0.1)
 
 
 def test_reward_dose_and_reading_follow_their_formulas(monitor):

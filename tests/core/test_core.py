@@ -23,6 +23,17 @@ def test_draws_follow_their_laws():
     assert abs(np.corrcoef(pairs.T)[0, 1]) < 0.03
 
 
+def test_normal_draws_have_the_right_shape_out_into_the_tails():
+    @numba.njit
+    def draw(count):
+        return np.array([normal_pair(np.uint64(7), n // 2)[n % 2] for n in range(count)])
+
+    values = draw(4_000_000)
+    edges = np.r_[-np.inf, np.linspace(-4.4, 4.4, 177), np.inf]
+    expected = len(values) * np.diff(stats.norm.cdf(edges))
+    assert stats.chisquare(np.histogram(values, edges)[0], expected).pvalue > 0.01
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "kept.txt"
     path.write_text("old")
@@ -52,6 +63,7 @@ def test_editing_an_indirectly_imported_file_changes_the_cache_folder(tmp_path, 
 
 
 KERNELS = """
+import numba
 import numpy as np
 from bmigym.core.jit import kernel
 

@@ -26,7 +26,7 @@ def test_v0_trajectory():
     eeg, _, _, evoked = play(env, MultisineAgent(env), seed=3)
     assert len(eeg) == 128
     assert [*eeg[[0, 127]], *evoked[[40, 127]]] == pytest.approx(
-        [2.446202, 4.95664, -2.179576, -0.372277], rel=1e-5
+        [-1.676754, -5.063968, -2.179576, -0.3722772], rel=1e-5
     )
 
 

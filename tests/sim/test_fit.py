@@ -49,6 +49,7 @@ def test_quiet_and_silent_channels_keep_their_rates():
     ("protocol", "task"),
     [
         ("refit", {"radius": 0.1, "hold": 0.3}),
+        ("refit", {"target_shape": "circle"}),
         ("kf", {"recenter": True, "freeze": 0.2, "hold": 0, "target_shape": "circle"}),
     ],
 )

@@ -9,6 +9,7 @@ from bmigym.sim.state import TRIAL, Outcome
 from bmigym.sim.tasks import MAX_TARGETS, ListedTargets, Task, whole_bins
 
 _SLACK = 1.002  # A file's positions are rounded.
+_LONGEST_HOLD = 3000  # bins
 
 
 def workspace_centre(recording: Recording) -> Array:
@@ -45,14 +46,8 @@ def infer_task(recording: Recording) -> ListedTargets:
     error = recording.position[ends] + width * recording.velocity[ends] - recording.target[ends]
     miss, longest = np.hypot(*error.T), lengths == lengths.max()
     finished = ~longest if 1 < longest.sum() < len(longest) else np.ones_like(longest)
-    error = error[finished & (miss <= 3 * np.median(miss[finished]))]
-    radius = {
-        "circle": np.quantile(np.hypot(*error.T), 0.99),
-        "square": np.quantile(np.abs(error).max(axis=1), 0.99),
-    }
-    tighter = "circle" if np.pi * radius["circle"] ** 2 < 4 * radius["square"] ** 2 else "square"
-    shape = recording.target_shape or tighter
-    size = max(2 * radius[shape], 1e-3)
+    finished &= miss <= 3 * np.median(miss[finished])
+    shape, size = _window(recording, starts[finished], ends[finished])
     if recording.target_size is not None:
         size = np.median(recording.target_size[starts])
 
@@ -83,6 +78,30 @@ def infer_task(recording: Recording) -> ListedTargets:
         bin_width=width,
         workspace=2 * float(max(0.2, 1.5 * span, np.abs(recording.position).max())),
     )
+
+
+def _window(recording: Recording, starts: Array, ends: Array) -> tuple[str, float]:
+    """The shape and full width of the window, from the first and last bins of successful trials.
+
+    With a fixed hold, every trial crosses the window's edge the same number of bins before its
+    end. Where no edge fits most trials in that way, the window is the least that holds their ends.
+    """
+    assert recording.target is not None
+    back = np.arange(min(int(np.median(ends - starts)), _LONGEST_HOLD) + 2)
+    bins = np.maximum(ends[:, None] - back, starts[:, None])
+    arrival = recording.position[bins] + recording.bin_width * recording.velocity[bins]
+    x, y = np.moveaxis(np.abs(arrival - recording.target[bins]), -1, 0)
+    shapes = {"circle": (np.hypot(x, y), np.pi), "square": (np.maximum(x, y), 4)}
+    by_crossing, by_area = [], []
+    for shape in [recording.target_shape] if recording.target_shape else shapes:
+        distance, area = shapes[shape]
+        farthest = np.maximum.accumulate(distance, axis=1)  # [trials, bins before the end]
+        radius = np.quantile(farthest[:, :-1], 0.99, axis=0)
+        crossed = ((farthest[:, :-1] <= radius) & (radius < distance[:, 1:])).mean(axis=0)
+        by_crossing.append((crossed.max(), shape, radius[crossed.argmax()]))
+        by_area.append((area * radius[0] ** 2, shape, radius[0]))
+    _, shape, half = max(by_crossing) if max(by_crossing)[0] > 0.5 else min(by_area)
+    return shape, max(2 * float(half), 1e-3)
 
 
 def recorded_trials(recording: Recording, task: Task) -> Array:

@@ -92,7 +92,7 @@ def bin_directions(recording: Recording, view: ViewLike) -> Directions:
     if visited.sum() < 4:
         raise ValueError(
             f"In the {view.kind} view the recording has {visited.sum()} directions, and a cosine "
-            "needs at least 4 to be fitted and judged. Use more trials, or the other view."
+            "needs at least 4 to be fitted and judged. Use trials in more directions."
         )
     sector = np.full(len(recording), -1)
     sector[used] = np.where(visited, np.cumsum(visited) - 1, -1)[nearest]

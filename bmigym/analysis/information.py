@@ -49,14 +49,15 @@ def mutual_information(recording: Recording, view: ViewLike = "prompted") -> pd.
 
 
 def tuning_ratios(before: Recording, after: Recording, view: ViewLike = "decoder") -> pd.DataFrame:
-    """A row a channel: `modulation`, `variance`, `mdv` and `information`, `after` over `before`.
+    """A row a channel: each measure of `fit_tuning`, and `information`, `after` over `before`.
 
+    The columns are `modulation`, `range`, `variance`, `mdv` and `information`.
     With a training set before and after intention estimation, this is the paper's figure 3.
     A channel that is silent in `before` has NaN.
     """
     check_same_channels(before, after)
     old, new = (fit_tuning(r, view).join(mutual_information(r, view)) for r in (before, after))
-    names = ("modulation", "variance", "mdv", "information")
+    names = ("modulation", "range", "variance", "mdv", "information")
     return by_channel({name: ratio(new[name].to_numpy(), old[name].to_numpy()) for name in names})
 
 

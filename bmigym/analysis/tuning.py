@@ -34,16 +34,19 @@ def fit_tuning(recording: Recording, view: ViewLike = "prompted") -> pd.DataFram
     """A row a channel: `rate = baseline + depth * cos(direction - preferred)`, and its quality.
 
     `baseline` and `depth` are in Hz and `preferred` in radians. `r2` is the fit's R² on the mean
-    rates of the directions. `modulation` (Hz) is the highest of those means less the lowest,
-    `variance` (Hz²) the variance between bins, averaged over directions, and `mdv` (1/Hz) their
-    ratio. A channel with the same rate in all directions has NaN for `preferred` and `r2`.
+    rates of the directions. A channel with the same rate in all directions has NaN for `preferred`
+    and `r2`. `variance` (Hz²) is the variance between bins, averaged over directions.
+
+    The paper measures modulation in two ways, and so does this. `modulation` (Hz) is the fitted
+    curve's highest rate less its lowest, as in figure 3. `range` (Hz) is the same for the mean
+    rates themselves, and `mdv` (1/Hz) is `range` over `variance`, as in the methods.
     """
     directions = bin_directions(recording, view)
     rate, variance = rates_by_direction(recording, directions)
-    modulation, noise = np.ptp(rate, axis=0), variance.mean(axis=0)
+    spread, noise = np.ptp(rate, axis=0), variance.mean(axis=0)
     columns = cosine_fit(directions.angle, rate)
-    columns |= {"modulation": modulation, "variance": noise, "mdv": ratio(modulation, noise)}
-    return by_channel(columns)
+    columns |= {"modulation": 2 * columns["depth"], "range": spread}
+    return by_channel(columns | {"variance": noise, "mdv": ratio(spread, noise)})
 
 
 def rates_by_direction(recording: Recording, directions: Directions) -> tuple[Array, Array]:

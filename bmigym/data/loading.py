@@ -1,11 +1,8 @@
 """From a file to a `Recording`: open, choose, line up, select, clean and convert."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import numpy as np
 
 from bmigym.core.files import PathLike
 from bmigym.data.binned import draft_from_bins
@@ -56,7 +53,7 @@ def load_recording(source: Source, options: LoadOptions, report: LoadReport) -> 
         raise IncompleteFileError(f"{source.name} cannot be loaded yet. {error}") from None
     # A count series in NWB has bins of its own, which the asked width merges.
     width = options.rebin or (source.clocks and asked_bin_width(source, options))
-    return _rebinned(recording, width) if width else recording
+    return recording.rebinned(width) if width else recording
 
 
 def _draft(source: Source, roles: Roles, options: LoadOptions, report: LoadReport) -> Draft:
@@ -72,27 +69,3 @@ def _draft(source: Source, roles: Roles, options: LoadOptions, report: LoadRepor
         except IncompleteFileError as also:
             raise IncompleteFileError(f"{error} {also}") from None
         raise
-
-
-def _rebinned(recording: Recording, width: float) -> Recording:
-    """Whole bins merged from the start of each trial; what is left at its end is dropped."""
-    factor = round(width / recording.bin_width)
-    if not math.isclose(factor * recording.bin_width, width, rel_tol=0.01):
-        raise ValueError(
-            f"Bins of {width:g} s cannot be made from the file's bins of {recording.bin_width:g} "
-            "s. Choose a whole multiple."
-        )
-    if factor == 1:
-        return recording
-    lasts = np.flatnonzero(recording.bin_in_trial % factor == factor - 1)
-    if not len(lasts):
-        raise ValueError(f"No trial is as long as one bin of {width:g} s. Choose narrower bins.")
-    members = lasts[:, None] + np.arange(1 - factor, 1)
-    first = recording[members[:, 0]]
-    changes = {
-        name: values[members].mean(axis=1)
-        for name in ("velocity", "intent", *["position"] * (recording.control != "brain"))
-        if (values := getattr(recording, name)) is not None
-    }
-    counts = recording.counts[members].sum(axis=1)
-    return first.replace(counts=counts, bin_width=width, **changes)

@@ -1,5 +1,6 @@
 """Binned spike counts with the movement that went with them."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Any, Self
@@ -129,6 +130,30 @@ class Recording:
         if report.notes:
             warnings.warn(f"{source.name}: {' '.join(report.notes)}", stacklevel=2)
         return recording
+
+    def rebinned(self, width: float) -> "Recording":
+        """In bins of `width` seconds, merged from each trial's start; a remainder is dropped."""
+        check_positive("width", width, unit="seconds")
+        factor = round(width / self.bin_width)
+        if not math.isclose(factor * self.bin_width, width, rel_tol=0.01):
+            raise ValueError(
+                f"Bins of {width:g} s cannot be made from bins of {self.bin_width:g} "
+                "s. Choose a whole multiple."
+            )
+        if factor == 1:
+            return self
+        lasts = np.flatnonzero(self.bin_in_trial % factor == factor - 1)
+        if not len(lasts):
+            raise ValueError(f"No trial lasts one bin of {width:g} s. Choose narrower bins.")
+        members = lasts[:, None] + np.arange(1 - factor, 1)
+        first = self[members[:, 0]]
+        changes = {
+            name: values[members].mean(axis=1)
+            for name in ("velocity", "intent", *["position"] * (self.control != "brain"))
+            if (values := getattr(self, name)) is not None
+        }
+        counts = self.counts[members].sum(axis=1)
+        return first.replace(counts=counts, bin_width=width, **changes)
 
     def save(self, path: PathLike) -> None:
         """Write NPZ, MAT, NWB, CSV, TSV or Parquet atomically, as the suffix says.

@@ -73,13 +73,15 @@ class Population(Storable):
         channels: int = 96,
         seed: int = 0,
         *,
-        baseline: float = 16.0,
-        depth: float = 25.0,
-        speed_tuning: float = 1.0,
-        position_tuning: float = 0.95,
-        shared_noise: float = 0.03,
-        baseline_shift: float = 0.23,
-        direction_shift: float = 0.09,
+        baseline: float = 12.0,
+        depth: float = 40.0,
+        untuned: float = 0.25,
+        speed_tuning: float = 1.5,
+        position_tuning: float = 1.05,
+        shared_noise: float = 0.025,
+        aligned_noise: float = 0.03,
+        baseline_shift: float = 0.1,
+        direction_shift: float = 0.12,
         clustering: float = 0.0,
         lead: float = 0.1,
     ) -> Self:
@@ -87,10 +89,15 @@ class Population(Storable):
 
         Parameters
         ----------
-        baseline, depth : Hz, the medians of baseline rate and of modulation at 0.3 m/s.
+        baseline : Hz, the median baseline rate.
+        depth : Hz, the median modulation of a tuned channel at an intended 0.3 m/s.
+        untuned : the share of channels that ignore movement, spread evenly over the array.
         speed_tuning : typical modulation by speed, as a share of a channel's depth.
         position_tuning : modulation per 12 cm, as a share of a channel's depth.
-        shared_noise : variance that shared noise adds to a 50 ms count, over its Poisson variance.
+        shared_noise : variance that shared noise adds to a 50 ms count at baseline, over its
+            Poisson variance. Zero switches off `aligned_noise` as well.
+        aligned_noise : m/s on each axis of further shared noise that lies along the velocity
+            tuning, so that no number of channels averages it away.
         baseline_shift : spread of the hand-to-brain change in baseline, as a share of depth.
         direction_shift : radians, spread of the hand-to-brain change in preferred direction.
         clustering : von Mises concentration of preferred directions; 0 spreads them evenly.
@@ -100,6 +107,8 @@ class Population(Storable):
         check_count("seed", seed, 0)
         check_number("baseline", baseline, 0, 20_000, "Hz")
         check_number("depth", depth, 0, 2_000, "Hz")
+        check_number("untuned", untuned, 0, 1)
+        check_number("aligned_noise", aligned_noise, 0, 1, "m/s")
         for name, value in {
             "speed_tuning": speed_tuning,
             "position_tuning": position_tuning,
@@ -112,18 +121,21 @@ class Population(Storable):
         generator, directions = np.random.default_rng(seed).spawn(2)
         z = generator.standard_normal((channels, 6 + _FACTORS)).T
         baselines = baseline * np.exp(0.5 * z[0])
-        depths = depth * np.exp(0.3 * z[0] + 0.4 * z[1])  # Busy channels modulate more.
+        depths = depth * np.exp(0.27 * z[0] + 0.36 * z[1])  # Busy channels modulate more.
+        depths[np.diff(np.floor(untuned * np.arange(channels + 1))) > 0] = 0
         preferred = directions.uniform(-np.pi, np.pi) + directions.vonmises(0, clustering, channels)
+        velocity = _vectors(depths / REFERENCE_SPEED, preferred)
         loadings = z[6:].T + np.eye(_FACTORS)[0]  # The first factor moves most channels together.
-        shared_rate = np.sqrt(shared_noise * baselines / 0.05 / (_FACTORS + 1))
+        shared = np.sqrt(shared_noise * baselines / 0.05 / (_FACTORS + 1))[:, None] * loadings
+        shared[:, -2:] += aligned_noise * velocity
         return cls(
             baseline=baselines,
-            velocity=_vectors(depths / REFERENCE_SPEED, preferred),
-            speed=speed_tuning * depths / REFERENCE_SPEED * (_SPEED_BIAS + z[2]),
+            velocity=velocity,
+            speed=speed_tuning * depths / REFERENCE_SPEED * z[2],
             position=_vectors(
                 position_tuning * depths / REFERENCE_DISTANCE, preferred + _POSITION_SPREAD * z[3]
             ),
-            shared=shared_rate[:, None] * loadings[:, : _FACTORS if shared_noise else 0],
+            shared=shared[:, : _FACTORS if shared_noise else 0],
             baseline_shift=baseline_shift * depths * z[4],
             direction_shift=direction_shift * z[5],
             lead=lead,
@@ -165,7 +177,6 @@ class Population(Storable):
 
 
 _FACTORS = 4
-_SPEED_BIAS = -0.3  # The mean of a channel's speed tuning, in units of its spread.
 _POSITION_SPREAD = 0.74  # Radians, the spread of position tuning's direction about velocity's.
 
 

@@ -12,8 +12,6 @@ from bmigym.sim.state import SETTINGS
 from bmigym.sim.subject import Subject
 from bmigym.sim.tasks import Task, whole_bins
 
-# A command lasts a whole bin, so the user asks for no more than this share of the way in one.
-_MOST_OF_THE_GAP = 0.65
 _KNOT_SECONDS, _KNOT_GROWTH = 5.0, 1.01
 
 
@@ -22,7 +20,10 @@ def loop_settings(subject: Subject, task: Task, bin_width: float, control: str) 
     user, population = subject.user, subject.population
     bins = partial(whole_bins, bin_width=bin_width)
     by_hand = control == "hand"
-    delay = bins(user.delay)
+    # A bin is decoded when it ends, so its counts are half a bin old. The user's delays include
+    # that wait at the subject's own bin width.
+    wait = 0 if by_hand else (bin_width - subject.bin_width) / 2
+    delay = bins(max(user.delay + wait, 0))
     # The lead keeps its fraction of a bin: it decides what a decoder learns from the hand.
     whole, lead_share = divmod(round(by_hand * population.lead / bin_width, 9), 1)
     lead = int(whole)
@@ -43,7 +44,9 @@ def loop_settings(subject: Subject, task: Task, bin_width: float, control: str) 
         "delay": delay,
         "lead": lead,
         "lead_share": lead_share,
-        "reach": max(user.reach, user.speed * bin_width / _MOST_OF_THE_GAP),
+        "reaction": max(user.reaction + wait, 0),
+        # A command lasts a whole bin, and the user never asks to go past the target in one.
+        "reach": max(user.reach, user.speed * bin_width),
         "model_keep": model_keep,
         "model_left": model_keep ** (delay + lead),
         "model_travel": bin_width * sum(model_keep**k for k in range(1, delay + lead + 1)),
@@ -71,7 +74,6 @@ def loop_settings(subject: Subject, task: Task, bin_width: float, control: str) 
 _COPIED = {
     "speed",
     "damping",
-    "reaction",
     "reaction_spread",
     "vigour_spread",
     "aim_spread",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_number
+from bmigym.core.checks import check_number, check_type
 from bmigym.data.store import Storable
 from bmigym.sim.changes import DAY, Change, QualityChange
 from bmigym.sim.population import Population
@@ -41,8 +41,7 @@ class Subject(Storable):
         check_number("bin_width", self.bin_width, MIN_BIN_WIDTH, MAX_BIN_WIDTH, "seconds")
         check_number("day", self.day, 0, 1e5)
         for change in self.changes:
-            if not isinstance(change, Change):
-                raise TypeError(f"{change!r} is not a Change. Pass, say, BaselineDrift().")
+            check_type("A change", change, Change, "Pass a Change, such as BaselineDrift().")
 
     @classmethod
     def synthetic(
@@ -62,7 +61,7 @@ class Subject(Storable):
     @classmethod
     def textbook(cls, channels: int = 96, seed: int = 0, **settings: Any) -> Self:
         """A synthetic subject whose channels are independent and tuned to velocity alone."""
-        extras = ("speed_tuning", "position_tuning", "shared_noise", "lead")
+        extras = ("untuned", "speed_tuning", "position_tuning", "shared_noise", "lead")
         switched_off = dict.fromkeys((*extras, "baseline_shift", "direction_shift"), 0.0)
         return cls.synthetic(channels, seed, **(switched_off | settings))
 

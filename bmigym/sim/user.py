@@ -34,17 +34,17 @@ class User(Storable):
         in the cursor, within an episode. None for a user who does not adapt.
     """
 
-    speed: float = 0.36
-    reach: float = 0.028
-    damping: float = 0.2
-    delay: float = 0.25
+    speed: float = 0.415
+    reach: float = 0.045
+    damping: float = 0.165
+    delay: float = 0.265
     reaction: float = 0.195
     reaction_spread: float = 0.2
     vigour_spread: float = 0.18
     aim_spread: float = 0.08
-    noise: float = 0.14
+    noise: float = 0.145
     holding_noise: float = 0.4
-    noise_time: float = 0.116
+    noise_time: float = 0.085
     model_lag: float = 0.07
     arm_lag: float = 0.128
     adaptation_time: float | None = 60.0

@@ -17,7 +17,7 @@ _PANELS = {
     "With intention estimation, ratio": {
         "modulation": "modula-\ntion",
         "variance": "variance",
-        "mdv": "their\nratio",
+        "mdv": "range /\nvariance",
         "information": "informa-\ntion",
     },
     "Channels that shift (%)": {
@@ -60,12 +60,16 @@ def plot_paper_results(results: pd.DataFrame, published: dict[str, str]) -> Figu
 def plot_sweeps(sweeps: pd.DataFrame) -> Figure:
     """A panel for each effect in `sweeps`, whose names read "score by setting"."""
     effects = sweeps.index.unique("effect")
+    colours = {name: f"C{i}" for i, name in enumerate(sweeps.index.unique("decoder"))}
     figure, axes = new_figure(1, len(effects), (2.7, 2.8))
     for axis, effect in zip(axes, effects, strict=True):
-        rows, (score, setting) = sweeps.xs(effect), effect.split(" by ")
-        axis.plot(rows.index, rows["mean"], "o-")
-        axis.fill_between(rows.index, rows["low"], rows["high"], alpha=0.2, linewidth=0)
+        for decoder, rows in sweeps.xs(effect).groupby("decoder"):
+            x, style = rows.index.get_level_values("setting"), {"color": colours[decoder]}
+            axis.plot(x, rows["mean"], "o-", label=decoder, **style)
+            axis.fill_between(x, rows["low"], rows["high"], alpha=0.2, linewidth=0, **style)
+        score, setting = effect.split(" by ")
         axis.set(xlabel=setting, ylabel=score)
+    axes[1].legend(frameon=False)
     return figure
 
 

@@ -23,16 +23,17 @@ def means():
 def test_intention_estimation_speeds_acquisition_and_retraining_alone_does_not(means):
     assert 37 < means.refit_saving < 59
     assert means.seconds_saved_in_dial_in > means.seconds_saved / 2
-    assert means.fit_saving > 30
+    assert 30 < means.fit_saving < 50
     assert 0.85 < means.fit_over_refit < 1.15
     assert 1 < means.rekf_over_kf < 1.6
 
 
 def test_intention_estimation_sharpens_tuning_and_reduces_its_shifts(means):
-    assert means.mdv > means.modulation > 1.2
+    assert min(means.modulation, means.mdv) > 1.34
+    assert means.tuned_modulation > 1.2  # So the rise is not only the noise of untuned channels.
     assert 0.9 < means.variance < 0.95
-    assert means.information > 1.3
-    assert min(means.shift_kf, means.shift_rekf) > means.shift_refit
+    assert 1.3 < means.information < 1.8
+    assert means.shift_kf > means.shift_rekf > means.shift_refit
     assert means.one_stage_shift_kf > means.one_stage_shift_fit
 
 
@@ -58,11 +59,13 @@ def test_position_feedback_works_on_a_task_without_a_hold(name):
 def test_known_closed_loop_effects():
     scores = pd.DataFrame([known_effects.sweep_subject(seed) for seed in SEEDS[:3]]).mean()
     scores.index = pd.MultiIndex.from_tuples(scores.index)
-    assert scores["KF offline error (cm/s) by bin width (s)"].idxmin() >= 0.1
-    assert scores["ReFIT acquire time (s) by bin width (s)"].idxmin() <= 0.1
-    by_gain = scores["ReFIT acquire time (s) by gain"]
+    scores = scores.sort_index()
+    assert scores[known_effects.OFFLINE]["KF"].idxmin() >= 0.1
+    assert scores[known_effects.AS_CALIBRATED]["ReFIT"].idxmin() <= 0.05
+    assert scores[known_effects.TUNED]["FIT"].idxmin() <= 0.05
+    by_gain = scores[known_effects.BY_GAIN]
     assert min(by_gain.iloc[0], by_gain.iloc[-1]) > 1.3 * by_gain.min()
-    assert scores["ReFIT acquire time (s) by delay (s)"].is_monotonic_increasing
+    assert scores[known_effects.BY_DELAY].is_monotonic_increasing
 
 
 @pytest.mark.parametrize("wrong_gain", [0.35, 3])

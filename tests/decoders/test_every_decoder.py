@@ -13,7 +13,7 @@ from bmigym.decoders import Decoder, make_decoder, retune
 from bmigym.decoders.registry import DECODERS
 from bmigym.sim.tasks import CenterOut
 
-SUBJECT = Subject.synthetic(40, seed=2101, depth=20)
+SUBJECT = Subject.synthetic(40, seed=2101)
 HAND = evaluate(None, SUBJECT, 100, control="hand").recording
 QUICK = {"gru": {"updates": 60}, "mlp": {"updates": 100}, "best": {"epochs": 3}}
 QUICK |= {"rti": {"period": 5}, "stabilizer": {"period": 5}}

@@ -116,10 +116,10 @@ def test_decoders_that_do_not_fit_or_that_diverge_are_named():
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("CenterOut", [1340.0, 0.11202, 0.31524, -0.025534]),
-        ("RandomTarget", [1297.0, -0.20093, 0.31565, -0.052819]),
-        ("GridSelection", [1190.0, -0.18223, -0.14666, -0.037011]),
-        ("Fitts", [1248.0, 0.19509, 0.0048107, 0.063609]),
+        ("CenterOut", [1947.0, 0.032095, 0.29913, -0.025534]),
+        ("RandomTarget", [2266.0, -0.25987, 0.29605, -0.052819]),
+        ("GridSelection", [1758.0, -0.21872, -0.11811, -0.037011]),
+        ("Fitts", [1379.0, 0.075002, 0.027061, 0.063609]),
     ],
 )
 def test_v0_keeps_its_trajectory(name, expected):

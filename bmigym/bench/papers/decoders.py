@@ -70,15 +70,19 @@ def offline_table(splits: Splits, names: Sequence[str]) -> pd.DataFrame:
 def gap_table(groups: Mapping[str, Sequence[Subject]], progress: bool = False) -> pd.DataFrame:
     """Mean acquire times in seconds for each group of subjects on each of `LAYOUTS`.
 
-    Decoders are calibrated and tuned on the layout. "ReFIT, any gain" is the least of ReFIT's
-    scores over all `GAINS` on the scored trials themselves, which favours it.
+    Decoders are calibrated and tuned on the layout, with a new seed for each entry of a group.
+    "ReFIT, any gain" is the least of ReFIT's scores over all `GAINS` on the scored trials
+    themselves, which favours it.
     """
     cells = [
-        (group, subject, name) for group in groups for subject in groups[group] for name in LAYOUTS
+        (group, name, subject, seed)
+        for group in groups
+        for seed, subject in enumerate(groups[group])
+        for name in LAYOUTS
     ]
     rows = [
-        {"subjects": group, "layout": name} | acquire_times(subject, LAYOUTS[name])
-        for group, subject, name in track(cells, "Subjects and layouts", len(cells), show=progress)
+        {"subjects": group, "layout": name} | acquire_times(subject, LAYOUTS[name], seed)
+        for group, name, subject, seed in track(cells, "Layouts", len(cells), show=progress)
     ]
     table = pd.DataFrame(rows)
     table["least gap closed %"] = _gap_closed(table)
@@ -94,24 +98,25 @@ def _gap_closed(table: pd.DataFrame) -> pd.Series:
     return 100 * (table["ReFIT"] - table["best"]) / (table["ReFIT"] - table["oracle"])
 
 
-def acquire_times(subject: Subject, task: Task) -> dict[str, float]:
+def acquire_times(subject: Subject, task: Task, seed: int = 0) -> dict[str, float]:
     """One row of `gap_table`."""
+    first = 1 + seed * _RUNS
 
     def score(decoder: Decoder) -> float:
-        result = evaluate(decoder, subject, _TRIALS, 1, runs=_RUNS, record=False, task=task)
+        result = evaluate(decoder, subject, _TRIALS, first, runs=_RUNS, record=False, task=task)
         return result.summary()["acquire_time"]
 
     def tuned(name: str) -> Decoder:
-        return calibrate(name, subject, tune=True, task=task)
+        return calibrate(name, subject, seed, tune=True, task=task)
 
-    refit, best = tuned("refit"), calibrate("best", subject, task=task)
+    refit, best = tuned("refit"), calibrate("best", subject, seed, task=task)
     gains = np.array(GAINS) / vars(refit)["tuning_"]["gain"]
     return {
         "ReFIT": score(refit),
         "ReFIT, any gain": min(score(retune(refit, gain)) for gain in gains),
         "RML": score(tuned("rml")),
         "best, untuned": score(best),
-        "best": score(tune_decoder(best, subject, task=task)),
+        "best": score(tune_decoder(best, subject, seed, task=task)),
         "oracle": score(tuned("oracle")),
     }
 

@@ -11,6 +11,7 @@ from bmigym.analysis.tuning import fit_tuning
 from bmigym.bench.evaluation import Result, evaluate
 from bmigym.bench.training.protocols import fit_training_set
 from bmigym.bench.training.session import Session
+from bmigym.core.arrays import Array
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Decoder
 from bmigym.decoders.intention import estimate_intention
@@ -19,6 +20,7 @@ from bmigym.sim.subject import Subject
 from bmigym.sim.tasks import CenterOut
 
 TEST_TRIALS = 250
+_VIEWS = ("decoder", "prompted")  # Of a training set, and of online use.
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,12 @@ class Experiment:
 
     def score(self, name: str, score: str = "acquire_time") -> float:
         return self.online[name].summary()[score]
+
+    def recordings(self, name: str) -> tuple[Recording, Recording]:
+        """A decoder's training set, and its online use."""
+        online = self.online[name].recording
+        assert online is not None
+        return self.training[name], online
 
 
 def two_stage(subject: Subject, seed: int) -> Experiment:
@@ -83,19 +91,21 @@ def tuning_changes(two: Experiment) -> pd.DataFrame:
     return tuning_ratios(two.training["rekf"], two.training["refit"])
 
 
-def preferred_direction_shifts(experiment: Experiment, names: list[str]) -> dict[str, pd.DataFrame]:
-    """Figures 4 and 8: from each training set to online use, on channels tuned in all of them."""
-    views = ("decoder", "prompted")
-    pairs = {
-        name: (experiment.training[name], online)
-        for name in names
-        if (online := experiment.online[name].recording)
-    }
-    tuned = np.logical_and.reduce(
+def tuned_channels(experiment: Experiment, names: list[str]) -> Array:
+    """[channels], whether a cosine fits (R² > 0.5) in all these decoders' training and use."""
+    return np.logical_and.reduce(
         [
             fit_tuning(recording, view)["r2"] > 0.5
-            for pair in pairs.values()
-            for recording, view in zip(pair, views, strict=True)
+            for name in names
+            for recording, view in zip(experiment.recordings(name), _VIEWS, strict=True)
         ]
     )
-    return {name: direction_shifts(*pair, views, channels=tuned) for name, pair in pairs.items()}
+
+
+def preferred_direction_shifts(experiment: Experiment, names: list[str]) -> dict[str, pd.DataFrame]:
+    """Figures 4 and 8: from each training set to online use, on channels tuned in all of them."""
+    tuned = tuned_channels(experiment, names)
+    return {
+        name: direction_shifts(*experiment.recordings(name), _VIEWS, channels=tuned)
+        for name in names
+    }

@@ -14,10 +14,11 @@ from bmigym.sim.subject import Subject
 
 Value = TypeVar("Value")
 
-FIRST_SEED = 40_000  # The defaults were fitted on subjects with lower seeds.
+FIRST_SEED = 50_000  # The defaults were fitted on subjects with lower seeds.
 CHANNELS = (96, 192)
 
-# Name -> what it is, and the two monkeys' figures. The defaults were fitted to every row.
+# Name -> what it is, and the two monkeys' figures. The defaults were fitted to this table.
+# The paper does not print the range's ratio: it is modulation over variance times variance.
 ROWS = {
     "refit_saving": ("ReFIT's acquire time below Re-KF's (%)", "37-59"),
     "dial_in_share": ("  share of that saved in dial-in (%)", "most"),
@@ -25,6 +26,8 @@ ROWS = {
     "fit_over_refit": ("FIT over ReFIT", "comparable"),
     "rekf_over_kf": ("Re-KF over KF", "slower"),
     "modulation": ("Intention estimation: modulation", "1.38-1.54"),
+    "tuned_modulation": ("  the same in cosine-tuned channels alone", "not given"),
+    "range": ("  range of the directions' mean rates", "about 1.27-1.44"),
     "variance": ("  variance", "0.90-0.95"),
     "mdv": ("  modulation over variance", "1.34-1.60"),
     "information": ("  mutual information", "1.54-1.57"),
@@ -39,6 +42,8 @@ ABLATIONS: dict[str, dict[str, float]] = {
     "default": {},
     "no position tuning": {"position_tuning": 0},
     "no speed tuning": {"speed_tuning": 0},
+    "no untuned channels": {"untuned": 0},
+    "no aligned noise": {"aligned_noise": 0},
     "no shared noise": {"shared_noise": 0},
     "no baseline shift": {"baseline_shift": 0},
     "no direction shift": {"direction_shift": 0},
@@ -76,7 +81,11 @@ def measure_subject(channels: int, seed: int, settings: dict[str, Any]) -> dict[
     """Every row of `ROWS` for one synthetic subject."""
     subject = Subject.synthetic(channels, seed, **settings)
     two, one = paper.two_stage(subject, seed), paper.one_stage(subject, seed)
-    measured = paper.performance(two, one) | paper.tuning_changes(two).mean().to_dict()
+    changes = paper.tuning_changes(two)
+    measured = paper.performance(two, one) | changes.mean().to_dict()
+    # A ratio of two noise-sized modulations averages over 1, so untuned channels lift the mean.
+    tuned = paper.tuned_channels(two, ["kf", "rekf", "refit"])
+    measured["tuned_modulation"] = changes["modulation"][tuned].mean()
     for prefix, experiment, names in (
         ("shift", two, ["kf", "rekf", "refit"]),
         ("one_stage_shift", one, ["kf", "fit"]),
@@ -86,7 +95,7 @@ def measure_subject(channels: int, seed: int, settings: dict[str, Any]) -> dict[
     return measured
 
 
-def paper_results(subjects: int = 40) -> pd.DataFrame:
+def paper_results(subjects: int) -> pd.DataFrame:
     """Indexed by channels and `ROWS` name: `mean` over subjects, and its 95% `low` and `high`."""
     tables = {}
     for channels in CHANNELS:
@@ -120,7 +129,7 @@ def interval_text(mean: float, low: float, high: float) -> str:
     return f"{mean:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
-def ablation_table(subjects: int = 20) -> pd.DataFrame:
+def ablation_table(subjects: int) -> pd.DataFrame:
     """Means at 96 channels with one mechanism switched off, on the same subjects."""
     seeds = subject_seeds(subjects)
     cases = [(96, seed, settings) for settings in ABLATIONS.values() for seed in seeds]

@@ -14,7 +14,7 @@ from bmigym.sim.user import User
 
 _LONGEST_LEAD = 0.25
 _ARM_LAGS = (0.0, 0.04, 0.07, 0.1, 0.125, 0.15, 0.2, 0.3)
-_PEAK_OVER_FULL_SPEED = 1.2  # The 98th percentile of the default user's intent, over `speed`.
+_PEAK_OVER_FULL_SPEED = 1.03  # The 98th percentile of the default user's intent, over `speed`.
 
 
 def fit_to_movement(recording: Recording) -> tuple[Population, User]:

@@ -9,7 +9,7 @@ import pandas as pd
 from bmigym.bench.evaluation import Result
 from bmigym.bench.lineup import Agent
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_count
+from bmigym.core.checks import check_count, check_type
 from bmigym.core.progress import track
 from bmigym.envs.cursor import CursorWorld
 from bmigym.envs.lookup import world_of
@@ -48,14 +48,13 @@ def run_episodes(
     """Run `episodes` episodes of a single environment. Episode i is reset with `seed + i`."""
     check_count("episodes", episodes, 1, MAX_EPISODES)
     check_count("seed", seed, 0)
-    if not isinstance(env, gym.Env):
-        raise TypeError("run_episodes takes a single environment, from gym.make.")
+    check_type("env", env, gym.Env, "Pass a single environment, from gym.make.")
     world, label = world_of(env), label or type(agent).__name__
     tape, system, rows = Tape(world) if record else None, system_of(world), []
     for episode_seed in track(range(seed, seed + episodes), label, episodes, show=progress):
         observation, info = env.reset(seed=episode_seed)
         if tape:
-            tape.after_reset(**dict.fromkeys(_forecast(agent, system), np.nan))
+            tape.after_reset(None, **dict.fromkeys(_forecast(agent, system), np.nan))
         steps, total, trials, ended = 0, 0.0, [], False
         while not ended:
             observation, reward, terminated, truncated, info = env.step(
@@ -63,7 +62,7 @@ def run_episodes(
             )
             steps, total, ended = steps + 1, total + float(reward), terminated or truncated
             if tape:
-                tape.after_step(**_forecast(agent, system))
+                tape.after_step(None, **_forecast(agent, system))
             if isinstance(world, CursorWorld) and info["outcome"]:
                 trials.append(world.loop.trials[0].copy())
         scores = {name: info[name] for name in _FINAL_SCORES.get(system, ())}

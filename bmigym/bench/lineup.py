@@ -129,6 +129,13 @@ def _controller(name: str, env: gym.Env[Array, Array], seed: int) -> Agent:
     from bmigym.agents.wrist_control import PredictiveAgent
     from bmigym.bench.wrist_control import calibrate_identifier
     from bmigym.envs.wrist import WristWorld
+    from bmigym.sim.wrist import Participant
 
-    model = calibrate_identifier(_CONTROLLERS[name], world_of(env, WristWorld).participant, seed)
+    participant = world_of(env, WristWorld).participant
+    if not isinstance(participant, Participant):
+        raise ValueError(
+            f"{name} is calibrated on a synthetic participant, but this one is a fitted model. "
+            "Pass that model to PredictiveAgent."
+        )
+    model = calibrate_identifier(_CONTROLLERS[name], participant, seed)
     return PredictiveAgent(model, env, feedback=False)

@@ -16,7 +16,7 @@ from bmigym.biomech.samples import StrainSamples
 from bmigym.biomech.simulator import StrainSimulator
 from bmigym.biomech.watch import Limits, Watch
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_choice, check_count, check_positive
+from bmigym.core.checks import check_choice, check_count, check_positive, check_type
 from bmigym.core.files import PathLike
 from bmigym.data.store import Storable
 
@@ -61,6 +61,7 @@ class StrainMonitor(Storable):
 
         Solutions are kept in `checkpoint` as they come, so an interrupted run goes on from there.
         """
+        check_type("simulator", simulator, StrainSimulator, "Pass StrainSimulator(implant).")
         check_choice("method", method, METHODS)
         displacements = draw_displacements(samples, seed, spread)
         solved = StrainSamples.solve(
@@ -154,8 +155,7 @@ class StrainMonitor(Storable):
 
     def watch(self, limits: Limits | None = None) -> Watch:
         """Start following a stream or a trace, with its dose and alarms."""
-        if not isinstance(limits, Limits | None):
-            raise TypeError(f"limits is {limits!r}. Pass Limits(threshold=...).")
+        check_type("limits", limits, Limits | None, "Pass Limits(threshold=...).")
         return Watch(self.emulator, self.gauge, self.mesh, limits or Limits())
 
     @cached_property

@@ -15,7 +15,7 @@ from bmigym.biomech.mesh import Mesh, checked_displacements, von_mises
 from bmigym.biomech.meshing import build_mesh
 from bmigym.biomech.shapes import Shape
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_choice, finite_array
+from bmigym.core.checks import check_choice, check_type, finite_array
 
 _BATCH = 16
 _ANCHORS = 96  # Solutions kept to guess from.
@@ -41,11 +41,9 @@ class StrainSimulator:
         brain: Shape | Mesh | None = None,
     ) -> None:
         check_choice("order", order, [1, 2])
-        if not isinstance(implant, Implant | None):
-            raise TypeError(f"implant is {implant!r}. Pass an Implant, and any brain as brain=.")
+        check_type("implant", implant, Implant | None, "Pass an Implant, and any brain as brain=.")
         self.implant, self.order = implant or Implant(), order
-        if not isinstance(brain, Shape | Mesh | None):
-            raise TypeError(f"brain is {brain!r}. Pass read_brain(path) to use a file.")
+        check_type("brain", brain, Shape | Mesh | None, "Pass read_brain(path) to use a file.")
         self.mesh = brain if isinstance(brain, Mesh) else build_mesh(self.implant, elements, brain)
         if self.mesh.support != self.implant.support:
             raise ValueError(

@@ -10,7 +10,7 @@ from bmigym.biomech.emulator import FieldEmulator
 from bmigym.biomech.gauge import Gauge
 from bmigym.biomech.mesh import Mesh, checked_displacements
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_number, check_positive, finite_array
+from bmigym.core.checks import check_number, check_positive, check_type, finite_array
 from bmigym.core.progress import track
 
 if TYPE_CHECKING:
@@ -115,6 +115,9 @@ class Watch:
         """
         import pandas as pd
 
+        from bmigym.biomech.traces import Trace
+
+        check_type("trace", trace, Trace, "Pass Trace(times, displacements) or Trace.load(path).")
         durations, starts = trace.durations, range(0, len(trace.times), _CHUNK)
         probes = np.empty((self._mesh.probes, len(durations)), dtype=np.float32)
         parts = []

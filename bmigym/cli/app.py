@@ -1,6 +1,11 @@
 """The command groups. Commands import the library inside their bodies, to keep `--help` quick."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+Out = Annotated[Path, typer.Option(help="The folder to write to.")]
 
 app = typer.Typer(
     name="bmigym",

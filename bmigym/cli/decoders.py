@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bmigym.cli.app import reproduce
+from bmigym.cli.app import Out, reproduce
 from bmigym.cli.printing import print_table
 
 
@@ -15,7 +15,7 @@ def decoders(
         Path | None, typer.Argument(help="A folder with the public recordings, at any depth.")
     ] = None,
     subjects: Annotated[int, typer.Option(min=1, max=1000, help="Synthetic subjects.")] = 8,
-    out: Annotated[Path, typer.Option(help="Folder for the tables.")] = Path("results"),
+    out: Out = Path("results"),
 ) -> None:
     """Our decoder against ReFIT and Wiener, and recovery from a real perturbation."""
     from importlib.util import find_spec
@@ -30,8 +30,8 @@ def decoders(
         typer.echo("No folder was given, so the parts that need real recordings are left out.")
     else:
         experiment, splits = results.load_public(data)
-        groups["fitted to Degenhart"] = [experiment.subject]
-        groups["fitted to hand reaches"] = [Subject.fit(splits["hand reaches"][0])]
+        groups["fitted to Degenhart"] = [experiment.subject] * subjects  # On as many seeds.
+        groups["fitted to hand reaches"] = [Subject.fit(splits["hand reaches"][0])] * subjects
         names = ["pva", "ole", "kalman", "wiener", "mlp", "gru", "best"]
         if not find_spec("torch"):
             names.remove("gru")

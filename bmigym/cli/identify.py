@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from bmigym.cli.app import app, reproduce
+from bmigym.cli.app import Out, app, reproduce
 from bmigym.cli.printing import print_table
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Out = Annotated[Path, Option(help="Folder for the results.")]
 
 
 @app.command()

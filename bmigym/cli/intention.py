@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bmigym.cli.app import reproduce
+from bmigym.cli.app import Out, reproduce
 from bmigym.cli.printing import print_table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MOST_SUBJECTS_IN_SWEEPS = 20
 
 
 @reproduce.command()
@@ -17,9 +19,9 @@ def intention(
     file: Annotated[
         Path | None, typer.Argument(help="20160325.mat of Degenhart et al. 2020, for part 3.")
     ] = None,
-    subjects: Annotated[int, typer.Option(min=5, max=1000, help="Simulated subjects a row.")] = 32,
+    subjects: Annotated[int, typer.Option(min=5, max=1000, help="Simulated subjects a row.")] = 64,
     jobs: Annotated[int, typer.Option(help="Worker processes; -1 is one a core.")] = -1,
-    out: Annotated[Path, typer.Option(help="Folder for tables and figures.")] = Path("results"),
+    out: Out = Path("results"),
 ) -> None:
     """Fan et al. 2014, a real closed-loop experiment, and known closed-loop effects."""
     from joblib import parallel_config
@@ -40,12 +42,13 @@ def intention(
     tables, figures = example_analyses(paper.FIRST_SEED)
     for title, table in tables.items():
         print_table(table, f"1. One simulated subject: {title}")
+    fewer = min(subjects, _MOST_SUBJECTS_IN_SWEEPS)
     with parallel_config(n_jobs=jobs):
         results = paper.paper_results(subjects)
         title = f"2. Fan et al. 2014: means over {subjects} new subjects (95% intervals)"
         show("paper", paper.paper_table(results), title)
-        print("The default subject was fitted to all of these rows, on other seeds.\n")
-        show("ablations", paper.ablation_table(subjects), "2. One mechanism off, 96 channels")
+        print("The default subject was fitted to this table, on other seeds.\n")
+        show("ablations", paper.ablation_table(fewer), f"2. One mechanism off, {fewer} subjects")
         figures["paper"] = plot_paper_results(results, {k: v[1] for k, v in paper.ROWS.items()})
 
         if experiment:
@@ -57,9 +60,9 @@ def intention(
         else:
             print("3. Skipped: give 20160325.mat from github.com/alandegenhart/stabilizedbci.\n")
 
-        sweeps = known_effects.sweeps(subjects)
-        show("sweeps", sweeps, "4. Effects that no default was fitted to")
-        show("tuned", known_effects.tuning_table(subjects), "4. What is left after gain tuning")
+        sweeps = known_effects.sweeps(fewer)
+        show("sweeps", sweeps, f"4. Effects that no default was fitted to, {fewer} subjects")
+        show("tuned", known_effects.tuning_table(fewer), "4. What is left after gain tuning")
         figures["sweeps"] = plot_sweeps(sweeps)
     for name, figure in figures.items():
         save_figure(figure, out / f"intention-{name}.png", dpi=90)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from bmigym.cli.app import app, reproduce
+from bmigym.cli.app import Out, app, reproduce
 from bmigym.cli.printing import print_table
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 _RESULTS = Path("results")
 _REGION = "X,Y,Z,RADIUS or X,Y,Z and three radii, from the middle of the contacts"
-Out = Annotated[Path, Option(help="The folder to write to.")]
 Conductivity = Annotated[
     str, Option(help="S/m: a number, one for each axis, or a file with one at each node.")
 ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bmigym.cli.app import app, reproduce
+from bmigym.cli.app import Out, app, reproduce
 from bmigym.cli.printing import print_table
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ Order = Annotated[int, typer.Option(help="2 for quadratic elements, 1 for linear
 Brain = Annotated[Path | None, typer.Option(help="A closed surface or a volume mesh, z up.")]
 Scale = Annotated[float, typer.Option(help="Metres in one unit of --brain: 0.001 for mm.")]
 Seed = Annotated[int, typer.Option()]
-Out = Annotated[Path, typer.Option(help="The folder to write to.")]
 Monitor = Annotated[
     Path | None,
     typer.Option(help="What `strain train` saved; by default a coarse one of the default implant."),

@@ -5,7 +5,7 @@ import inspect
 import math
 from collections.abc import Callable, Collection, Iterable
 from numbers import Integral, Real
-from types import ModuleType
+from types import ModuleType, UnionType
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -55,6 +55,12 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise ValueError(
             f"{name} is {_shown(value)}, but it must be one of {', '.join(map(repr, choices))}."
         )
+
+
+def check_type(name: str, value: object, kind: type | UnionType, cure: str) -> None:
+    """Require an instance of `kind`. `cure` is a sentence that says what to pass."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} cannot be of type {type(value).__name__}. {cure}")
 
 
 def check_keywords(owner: str, function: Callable[..., object], keywords: Iterable[str]) -> None:

@@ -65,7 +65,8 @@ def _fingerprint(source: Path) -> str:
 @functools.cache
 def _read(file: Path) -> tuple[bytes, list[Path]]:
     """A file's text, and the bmigym files that it imports at its top."""
-    text, imports = file.read_bytes(), []
+    text = file.read_bytes()
+    imports: list[Path] = []
     for module, name in _IMPORT.findall(text):
         base = _ROOT.joinpath(*module.decode().split("."))
         imports += filter(Path.is_file, (base.with_suffix(".py"), base / f"{name.decode()}.py"))

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_positive
+from bmigym.core.checks import check_positive, check_type
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import check_compatible, check_fitted
 from bmigym.decoders.kalman import KalmanDecoder
@@ -25,11 +25,7 @@ class Adapter(ABC):
     """
 
     def __init__(self, decoder: KalmanDecoder, half_life: float) -> None:
-        if not isinstance(decoder, KalmanDecoder):
-            raise TypeError(
-                f"Only a KalmanDecoder can adapt, not a {type(decoder).__name__}. "
-                'Start from, say, calibrate("refit", subject).'
-            )
+        check_type("decoder", decoder, KalmanDecoder, "Only a KalmanDecoder can adapt.")
         check_fitted(decoder)
         check_positive("half_life", half_life, unit="seconds")
         self.decoder, self.keep = decoder, 0.5 ** (decoder.bin_width_ / half_life)

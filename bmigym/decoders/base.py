@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from bmigym.core.arrays import Array
+from bmigym.core.checks import check_type
 from bmigym.core.threads import one_blas_thread
 from bmigym.data.recording import Recording
 from bmigym.data.store import Storable
@@ -88,11 +89,7 @@ class Decoder(Storable, ABC):
 
 
 def check_training_data(recording: Recording) -> None:
-    if not isinstance(recording, Recording):
-        raise TypeError(
-            f"fit takes a Recording, not a {type(recording).__name__}. "
-            "Use Recording(counts, position, bin_width)."
-        )
+    check_type("recording", recording, Recording, "Pass Recording(counts, position, bin_width).")
     # Silent channels need no data. A recording longer than `head` is long enough for them all.
     head = recording.counts[: max(_MIN_BINS, recording.channels + _SPARE_BINS)]
     active = int((head != head[:1]).any(axis=0).sum())

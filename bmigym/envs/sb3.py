@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from bmigym.core.arrays import Array
-from bmigym.core.checks import import_extra
+from bmigym.core.checks import check_type, import_extra
 from bmigym.envs.history import History, VectorWithHistory, check_next_step_autoreset
 
 if TYPE_CHECKING:
@@ -43,8 +43,7 @@ class SB3VecEnv(VecEnv):
     """
 
     def __init__(self, env: VectorEnv[Any, Any, Any], info_keys: Sequence[str] = ()) -> None:
-        if not isinstance(env, VectorEnv):
-            raise TypeError(f"{env} is not a vector environment. Make one with gym.make_vec.")
+        check_type("env", env, VectorEnv, "Make a vector environment with gym.make_vec.")
         check_next_step_autoreset(env)
         self.env, self.info_keys = env, tuple(info_keys)
         self.info: dict[str, Any] = {}

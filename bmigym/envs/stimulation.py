@@ -14,6 +14,7 @@ from bmigym.core.checks import (
     check_keywords,
     check_number,
     check_positive,
+    check_type,
     finite_array,
 )
 from bmigym.envs.base import World, WorldEnv, WorldVectorEnv
@@ -66,8 +67,7 @@ class StimulationTask:
 
     def __post_init__(self) -> None:
         for name, kind in (("lead", Lead), ("limits", Limits), ("axons", Axons)):
-            if not isinstance(getattr(self, name), kind):
-                raise ValueError(f"{name} must be a bmigym.stim.{kind.__name__}.")
+            check_type(name, getattr(self, name), kind, f"Pass a bmigym.stim.{kind.__name__}.")
         if any(self.lead.position) or not np.allclose(self.lead.rotation, np.eye(3)):
             raise ValueError(
                 "The lead is planned to stand upright at the origin. Leave its position, "

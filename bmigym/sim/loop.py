@@ -3,7 +3,7 @@
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_choice, check_count, check_number
+from bmigym.core.checks import check_choice, check_count, check_number, check_type
 from bmigym.sim.poisson import poisson_scratch
 from bmigym.sim.settings import loop_settings, memory_length, tuning_schedule
 from bmigym.sim.state import MEMORY, STATE, TRIAL
@@ -43,11 +43,7 @@ class Loop:
         dense_reward: bool = False,
         kept_trials: int = 1,
     ) -> None:
-        if not isinstance(subject, Subject):
-            raise TypeError(
-                f"subject is a {type(subject).__name__}, but must be a Subject. Make one with "
-                "Subject.synthetic(), Subject.fit(recording) or Subject.load(path)."
-            )
+        check_type("subject", subject, Subject, "Make one with Subject.synthetic, .fit or .load.")
         check_count("trials", trials, 1, MAX_TRIALS)
         check_choice("control", control, CONTROLS)
         check_number("assistance", assistance, 0, 1)

@@ -2,13 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_choice, check_count, check_number, check_positive
+from bmigym.core.checks import (
+    check_choice,
+    check_count,
+    check_keywords,
+    check_number,
+    check_positive,
+)
 from bmigym.data.store import Storable
 from bmigym.sim.state import Order
 
@@ -230,11 +236,7 @@ def make_task(task: str | Task = "center-out", **settings: Any) -> Task:
     else:
         check_choice("task", task, TASKS)
         kind = TASKS[task]
-    known = [field.name for field in fields(kind)]
-    if unknown := sorted(set(settings) - set(known)):
-        raise TypeError(
-            f"{kind.__name__} has no setting {', '.join(unknown)}. It has {', '.join(known)}."
-        )
+    check_keywords(kind.__name__, kind, settings)
     return kind(**settings)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import RegularGridInterpolator
 
 from bmigym.core.arrays import Array
-from bmigym.core.checks import check_count, check_number, check_positive, finite_array
+from bmigym.core.checks import check_count, check_number, check_positive, check_type, finite_array
 from bmigym.data.store import Storable
 from bmigym.stim.conduction import stiffness
 from bmigym.stim.domain import MIN_NODES, Grid, conductivity_tensors
@@ -69,10 +69,8 @@ class LeadField:
         shape: Sequence[int] | None = None,
         axons: Axons | None = None,
     ) -> None:
-        if not isinstance(lead, Lead | None):
-            raise TypeError(
-                f"lead is {lead!r}. Pass a Lead, and any conductivity as conductivity=."
-            )
+        check_type("lead", lead, Lead | None, "Pass a Lead, and any conductivity as conductivity=.")
+        check_type("axons", axons, Axons | None, "Pass Axons(...).")
         self.lead, self.axons = lead or Lead(), axons or Axons()
         tensors, sides = conductivity_tensors(conductivity, 3), vector("size", size)
         for side in sides:
@@ -193,6 +191,7 @@ class LeadField:
         `spill_cost` times spill, less `spare_cost` times the spared volume that is activated
         (over the target's volume, as spill is), less `energy_cost` times the watts.
         """
+        check_type("limits", limits, Limits | None, "Pass Limits(total_current=...).")
         limits, silent = limits or Limits(), PulseTrain(np.zeros(1), width, frequency)
         for name, cost in (("spill", spill_cost), ("spare", spare_cost), ("energy", energy_cost)):
             check_number(f"{name}_cost", cost, 0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from bmigym.core.checks import check_count, check_number, check_positive
+from bmigym.core.checks import check_count, check_number, check_positive, check_type
 from bmigym.core.files import PathLike, atomic_path
 from bmigym.data.recording import Recording
 from bmigym.data.store import Storable
@@ -35,11 +35,7 @@ class Replay(Storable):
         """A real or simulated recording, or several by their titles."""
         titled = recordings if isinstance(recordings, Mapping) else {"Recording": recordings}
         for recording in titled.values():
-            if not isinstance(recording, Recording):
-                raise TypeError(
-                    f"Replay.of takes Recordings, not a {type(recording).__name__}. "
-                    "For the result of evaluate, pass its .recording."
-                )
+            check_type("A recording", recording, Recording, "Of a result, pass its .recording.")
         return cls(tuple(episodes_of(recording, title) for title, recording in titled.items()))
 
     def recording(self) -> Recording:

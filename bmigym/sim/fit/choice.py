@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bmigym.core.checks import check_count
+from bmigym.core.checks import check_count, check_type
 from bmigym.core.threads import one_blas_thread
 from bmigym.data.recording import Recording
 from bmigym.sim.fit.hand import fit_to_movement
@@ -24,11 +24,7 @@ def has_closed_loop_reaches(recording: Recording) -> bool:
 @one_blas_thread
 def fit_subject(recording: Recording) -> tuple[Population, User]:
     """The two halves of `Subject.fit`."""
-    if not isinstance(recording, Recording):
-        raise TypeError(
-            f"Subject.fit takes a Recording, not a {type(recording).__name__}. "
-            "Read a file with Recording.load(path)."
-        )
+    check_type("recording", recording, Recording, "Read a file with Recording.load(path).")
     check_count("channels", recording.channels, 1, MAX_CHANNELS)
     seconds = len(recording) * recording.bin_width
     if seconds < MIN_SECONDS or len(recording) < MIN_BINS:

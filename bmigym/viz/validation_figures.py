@@ -69,7 +69,7 @@ def plot_sweeps(sweeps: pd.DataFrame) -> Figure:
             axis.fill_between(x, rows["low"], rows["high"], alpha=0.2, linewidth=0, **style)
         score, setting = effect.split(" by ")
         axis.set(xlabel=setting, ylabel=score)
-    axes[1].legend(frameon=False)
+    axes[-1].legend(*axes[1].get_legend_handles_labels(), frameon=False)
     return figure
 
 

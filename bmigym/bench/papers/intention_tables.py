@@ -56,7 +56,7 @@ _ABLATED = {
     "refit_saving": "ReFIT saves %",
     "fit_saving": "FIT saves %",
     "rekf_over_kf": "Re-KF/KF",
-    "modulation": "modulation",
+    "tuned_modulation": "modulation, tuned",
     "variance": "variance",
     "information": "information",
     "shift_kf": "hand-KF shift %",
@@ -126,7 +126,7 @@ def interval_text(mean: float, low: float, high: float) -> str:
     ('41 (35 to 47)', '1.42 (1.37 to 1.46)')
     """
     digits = 0 if max(abs(mean), abs(high), abs(low)) >= 5 else 2
-    return f"{mean:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+    return f"{mean:z.{digits}f} ({low:z.{digits}f} to {high:z.{digits}f})"
 
 
 def ablation_table(subjects: int) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bmigym.analysis.directions import Directions, ViewLike, bin_directions, bin_in_reach
-from bmigym.analysis.sums import group_sums
+from bmigym.analysis.sums import group_sums, resampling_weights
 from bmigym.analysis.tuning import (
     check_same_channels,
     cosine_basis,
@@ -14,6 +14,7 @@ from bmigym.analysis.tuning import (
 )
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_count, check_number
+from bmigym.core.rng import draw_key
 from bmigym.data.recording import Recording
 
 _STRETCH = 2.0  # Seconds. A longer reach, or a recording without trials, is resampled in pieces.
@@ -70,7 +71,8 @@ def direction_shifts(
         for r, d, preferred in zip(recordings, directions, (old, new), strict=True)
     )
     shift, noise = wrapped(new - old), np.abs(wrapped(new_errors - old_errors))
-    threshold = np.quantile(noise, 1 - alpha, axis=0) if len(tested) else np.empty(0)
+    # A sort is several times faster than `np.quantile`.
+    threshold = np.sort(noise.T)[:, round((1 - alpha) * (draws - 1))]
     columns = {
         "before": old,
         "after": new,
@@ -147,14 +149,10 @@ def _resampled_errors(
     angles = []
     for done in range(0, draws, _DRAWS_AT_ONCE):
         count = min(_DRAWS_AT_ONCE, draws - done)
-        drawn = np.stack([_weights(generator, count, len(part)) @ part for part in by_sector])
+        drawn = np.stack(
+            [resampling_weights(draw_key(generator), count, len(part)) @ part for part in by_sector]
+        )
         x, y = np.tensordot(to_vector, drawn[..., :-1] / drawn[..., -1:], axes=1)
         angles.append(np.arctan2(y, x))
     errors = wrapped(np.concatenate(angles) - preferred.astype(np.float32))
     return errors - errors.mean(axis=0)
-
-
-def _weights(generator: np.random.Generator, draws: int, samples: int) -> Array:
-    """[draws, samples]: how often each draw takes each sample."""
-    taken = generator.integers(samples, size=(draws, samples)) + samples * np.arange(draws)[:, None]
-    return np.bincount(taken.ravel(), minlength=taken.size).reshape(taken.shape).astype(np.float32)

@@ -32,9 +32,10 @@ def poisson_scratch(channels: int) -> Array:
 @kernel(fastmath={"contract"}, allocates=False)
 def draw_poisson(key: np.uint64, means: Array, bits: Array, counts: Array) -> None:
     """Fill `counts` with draws of the non-negative `means`; both float32, [channels > 0]."""
-    words = bits.view(np.uint64)
-    for word in range(len(words)):
-        words[word] = random_bits(key, word)
+    words = len(bits) // 2
+    for word in range(words):
+        drawn = random_bits(key, word)
+        bits[2 * word], bits[2 * word + 1] = np.uint32(drawn), np.uint32(drawn >> np.uint64(32))
     # Only in this form does LLVM vectorise the loop to its end. With `for`, the last eight channels
     # run one at a time, which costs a third of a whole step.
     unfinished, channel, last = np.int32(0), -1, len(means) - 1
@@ -56,7 +57,7 @@ def draw_poisson(key: np.uint64, means: Array, bits: Array, counts: Array) -> No
     if unfinished:
         for channel in range(len(means)):
             if counts[channel] < 0:
-                own_key = random_bits(key, len(words) + channel)
+                own_key = random_bits(key, words + channel)
                 counts[channel] = _draw_one(own_key, float(means[channel]), bits[channel])
 
 

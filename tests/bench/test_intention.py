@@ -11,7 +11,7 @@ from bmigym.bench.papers.intention import one_stage
 from bmigym.bench.papers.intention_tables import measure_subject
 from bmigym.decoders import retune
 
-SEEDS = range(30_000, 30_008)
+SEEDS = range(30_000, 30_016)
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,7 @@ from bmigym.agents.policy import Policy
 from bmigym.core.checks import check_choice, check_count, import_extra
 from bmigym.core.files import PathLike
 from bmigym.core.progress import track
+from bmigym.core.threads import one_torch_thread
 from bmigym.data.store import Storable
 from bmigym.data.tables import write_table
 from bmigym.envs.base import MAX_ENVS
@@ -129,10 +130,7 @@ def train_policy(
     earlier = _checkpoint_in(folder, digests) if folder and not restart else None
     log = earlier.log if earlier else []
 
-    torch = import_extra("torch", "learn")
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # These networks are too small to gain from more.
-    try:
+    with one_torch_thread(import_extra("torch", "learn")):  # Small networks gain nothing from more.
         model = _model(algorithm, options, env_id, envs, history, seed + len(log) * envs, settings)
         if earlier:
             _restore(model, earlier)
@@ -149,8 +147,6 @@ def train_policy(
                 _save(model, folder, digests, log)
         if folder and not starts:  # A kill may have come between the checkpoint and the policy.
             _save(model, folder, digests, log)
-    finally:
-        torch.set_num_threads(threads)
     return Policy.from_sb3(model)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_choice, check_count, check_number
 from bmigym.data.recording import Recording
+from bmigym.data.runs import runs_of
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,7 @@ class Directions:
 
 def bin_in_reach(recording: Recording) -> tuple[Array, Array]:
     """`[bins]` twice: each bin's reach, and how many of that reach's bins came before it."""
-    starts = recording.reach_starts
-    reach = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(recording)))
-    return reach, np.arange(len(recording)) - starts[reach]
+    return runs_of(np.diff(recording.reach_starts, append=len(recording)))
 
 
 def target_offset(recording: Recording) -> Array:

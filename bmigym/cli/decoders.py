@@ -41,4 +41,4 @@ def decoders(
     tables["gap", "Mean acquire time (s); the oracle is a ceiling"] = gap
     for (name, title), table in tables.items():
         print_table(table, title)
-        write_table(table.reset_index(), out / f"decoders-{name}.csv")
+        write_table(table, out / f"decoders-{name}.csv")

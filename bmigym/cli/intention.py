@@ -35,8 +35,7 @@ def intention(
 
     def show(name: str, table: "pd.DataFrame", title: str) -> None:
         print_table(table, title)
-        flat = table.reset_index() if any(table.index.names) else table
-        write_table(flat, out / f"intention-{name}.csv")
+        write_table(table, out / f"intention-{name}.csv")
 
     experiment = degenhart.load_degenhart(file) if file else None  # A bad file fails at once.
     tables, figures = example_analyses(paper.FIRST_SEED)

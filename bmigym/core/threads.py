@@ -4,8 +4,9 @@ import contextlib
 import functools
 import importlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from types import ModuleType
 from typing import Any, ParamSpec, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -25,6 +26,18 @@ def one_thread(pools: ThreadpoolController) -> AbstractContextManager[Any]:
     with _LOWERING:
         wide = [pool.filepath for pool in pools.lib_controllers if pool.num_threads != 1]
         return pools.select(filepath=wide).limit(limits=1) if wide else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def one_torch_thread(torch: ModuleType) -> Iterator[None]:
+    """Hold `torch`, which the caller has imported, to one thread within a `with` block."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        if threads > 1:  # Otherwise it may be another thread's limit, which that one puts back.
+            torch.set_num_threads(threads)
 
 
 def one_blas_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

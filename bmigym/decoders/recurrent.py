@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from bmigym.core.checks import import_extra
+from bmigym.core.threads import one_torch_thread
 from bmigym.decoders.layers import Layers
 from bmigym.decoders.training import LEARNING_RATE, WEIGHT_DECAY, TrainingSet
 
@@ -16,13 +17,8 @@ _SNIPPETS, _WARM_UP_BINS = 32, 8
 
 def train_recurrent(data: TrainingSet, start: Layers, updates: int) -> Layers:
     """Minimise the squared error of velocity."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # Faster at this size, and the weights do not depend on the cores.
-    try:
+    with one_torch_thread(torch):  # Faster at this size, and the weights ignore the core count.
         return _descend(data, start, updates)
-    finally:
-        if threads > 1:  # Otherwise it may be another thread's limit, which that one puts back.
-            torch.set_num_threads(threads)
 
 
 @torch.enable_grad()

@@ -91,7 +91,7 @@ def tuning_changes(two: Experiment) -> pd.DataFrame:
     return tuning_ratios(two.training["rekf"], two.training["refit"])
 
 
-def tuned_channels(experiment: Experiment, names: list[str]) -> Array:
+def _tuned_channels(experiment: Experiment, names: list[str]) -> Array:
     """[channels], whether a cosine fits (R² > 0.5) in all these decoders' training and use."""
     return np.logical_and.reduce(
         [
@@ -104,7 +104,7 @@ def tuned_channels(experiment: Experiment, names: list[str]) -> Array:
 
 def preferred_direction_shifts(experiment: Experiment, names: list[str]) -> dict[str, pd.DataFrame]:
     """Figures 4 and 8: from each training set to online use, on channels tuned in all of them."""
-    tuned = tuned_channels(experiment, names)
+    tuned = _tuned_channels(experiment, names)
     return {
         name: direction_shifts(*experiment.recordings(name), _VIEWS, channels=tuned)
         for name in names

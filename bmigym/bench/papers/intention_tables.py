@@ -83,14 +83,15 @@ def measure_subject(channels: int, seed: int, settings: dict[str, Any]) -> dict[
     two, one = paper.two_stage(subject, seed), paper.one_stage(subject, seed)
     changes = paper.tuning_changes(two)
     measured = paper.performance(two, one) | changes.mean().to_dict()
+    tables = {
+        "shift": paper.preferred_direction_shifts(two, ["kf", "rekf", "refit"]),
+        "one_stage_shift": paper.preferred_direction_shifts(one, ["kf", "fit"]),
+    }
     # A ratio of two noise-sized modulations averages over 1, so untuned channels lift the mean.
-    tuned = paper.tuned_channels(two, ["kf", "rekf", "refit"])
-    measured["tuned_modulation"] = changes["modulation"][tuned].mean()
-    for prefix, experiment, names in (
-        ("shift", two, ["kf", "rekf", "refit"]),
-        ("one_stage_shift", one, ["kf", "fit"]),
-    ):
-        for name, shifts in paper.preferred_direction_shifts(experiment, names).items():
+    tuned = tables["shift"]["kf"].index  # Only tuned channels are tested for a shift.
+    measured["tuned_modulation"] = changes.loc[tuned, "modulation"].mean()
+    for prefix, by_decoder in tables.items():
+        for name, shifts in by_decoder.items():
             measured[f"{prefix}_{name}"] = 100 * shifts["significant"].mean()
     return measured
 

@@ -54,17 +54,18 @@ def sweep_subject(seed: int) -> dict[tuple[str, str, float], float]:
     finest = BIN_WIDTHS[0]
     reaches = evaluate(None, subject, 750, seed, control="hand", bin_width=finest).recording
     assert reaches is not None
+    unbroken, decoders = reaches.replace(trial=None), {}
     for width in BIN_WIDTHS:
-        hand = reaches.replace(trial=None).rebinned(width)
+        hand = unbroken.rebinned(width)
         training, test = hand[: 2 * len(hand) // 3], hand[2 * len(hand) // 3 :]
         error = KalmanDecoder().fit(training).predict(test) - test.velocity
         scores[OFFLINE, "KF", width] = 100 * np.sqrt(np.mean(error**2))
         for name in ("kf", "fit", "refit"):
-            decoder = calibrate(name, subject, seed, bin_width=width)
+            decoder = decoders[name, width] = calibrate(name, subject, seed, bin_width=width)
             online = before_and_after_tuning(decoder, subject, seed, bin_width=width)
             for effect, score in zip((AS_CALIBRATED, TUNED), online, strict=True):
                 scores[effect, label(name), width] = score
-    refit = calibrate("refit", subject, seed)
+    refit = decoders["refit", subject.bin_width]
     for gain in GAINS:  # Willett et al. 2017
         scores[BY_GAIN, "ReFIT", gain] = acquire_time(retune(refit, gain), subject, seed)
     for delay in DELAYS:

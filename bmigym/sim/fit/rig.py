@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bmigym.analysis.directions import bin_in_reach
 from bmigym.analysis.profiles import reach_times
 from bmigym.core.arrays import Array
 from bmigym.data.recording import Recording
@@ -25,11 +26,10 @@ def centred(recording: Recording) -> Recording:
     centre = workspace_centre(recording)
     if recording.target is None:
         return recording.replace(position=recording.position - centre)
-    starts = recording.reach_starts
     return recording.replace(
         position=recording.position - centre,
         target=recording.target - centre,
-        trial=np.repeat(np.arange(len(starts)), np.diff(starts, append=len(recording))),
+        trial=bin_in_reach(recording)[0],
     )
 
 

@@ -9,8 +9,10 @@ from bmigym.core.arrays import Array
 from bmigym.core.checks import check_count, check_positive
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import check_compatible, check_training_data, lags_in
+from bmigym.decoders.count_layer import count_layer
 from bmigym.decoders.feed_forward import train_feed_forward
-from bmigym.decoders.layers import Layers, dense, feed_forward, gru
+from bmigym.decoders.layers import Layers, dense
+from bmigym.decoders.passes import feed_forward, gru
 from bmigym.decoders.stateful import StatefulDecoder
 from bmigym.decoders.training import TrainingSet
 
@@ -55,6 +57,10 @@ class NetworkDecoder(StatefulDecoder):
         scaled.layers_ = [*self.layers_[:-1], (float(gain) * weights, float(gain) * bias)]
         return scaled
 
+    def reset(self, batch: int) -> None:
+        super().reset(batch)
+        self._weights = count_layer(*self.layers_[0]), sum(self.layers_[1:], ())
+
     def _fit(self, recording: Recording) -> None:
         self._train(recording, None)
 
@@ -94,9 +100,7 @@ class GRUDecoder(NetworkDecoder):
         return {"hidden": np.zeros(self.hidden, np.float32)}
 
     def _advance(self, counts: Array, cursor: Array) -> Array:
-        inputs, recurrent, readout = self.layers_
-        states = gru(dense(counts, *inputs, False), *recurrent, self._runs["hidden"])
-        return dense(states, *readout, False).astype(np.float64)
+        return gru(counts, self._runs["hidden"], *self._weights)
 
 
 class MLPDecoder(NetworkDecoder):
@@ -140,4 +144,4 @@ class MLPDecoder(NetworkDecoder):
         return {"window": np.tile(resting[0], self.lags)}
 
     def _advance(self, counts: Array, cursor: Array) -> Array:
-        return feed_forward(counts, self._runs["window"], sum(self.layers_, ()))
+        return feed_forward(counts, self._runs["window"], *self._weights)

@@ -1,4 +1,4 @@
-"""A small block of a float32 matrix product, summed in the processor's vector registers.
+"""A small block of a matrix product, summed in the processor's vector registers.
 
 At a decoder's sizes BLAS spends much of its time repacking, and cannot add a bias or rectify on
 the way. Numba's vectoriser will not keep a block of sums in registers, so the block is spelled out
@@ -17,22 +17,27 @@ _CHOSEN = vars(config)["CPU_FEATURES"]
 _FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 ROWS = 8 if LANES == 16 else 4  # Two vectors of sums a row then fill half of the registers.
+MULTIPLIES_PAIRS = "+avx2" in _FEATURES  # Two 16-bit products in the time of one in float32.
 
 _INT = ir.IntType(32)
 
 
 def tile(rows: int, columns: int, *, ragged: bool = False) -> Any:
-    """A function for kernels, of `(inputs, weights, bias, floor, outputs, row, column)`.
+    """A function for kernels, of `(inputs, weights, scale, bias, floor, outputs, row, column)`.
 
-    It writes `maximum(inputs @ weights + bias, floor)` in the `rows` x `columns` of `outputs` that
-    start at `row` and `column`. A `ragged` tile may overhang the last column. `inputs` may have any
-    strides; the other arrays must be in C order.
+    It writes `maximum(inputs @ weights * scale + bias, floor)` in the `rows` x `columns` of
+    `outputs` that start at `row` and `column`. A `ragged` tile may overhang the last column.
+    `inputs` and `weights` are both float32, or both int32 that each hold two int16 terms of the
+    sum. `inputs` may have any strides; the other arrays must be in C order.
     """
-    vector = ir.VectorType(ir.FloatType(), columns)
+    floats = ir.VectorType(ir.FloatType(), columns)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        floor, _, row, column = arguments[3:]
-        inputs, weights, bias, outputs = 0, 1, 2, 4  # Their places among the arguments.
+        scale, _, floor, _, row, column = arguments[2:]
+        inputs, weights, bias, outputs = 0, 1, 3, 5  # Their places among the arguments.
+        paired = signature.args[weights].dtype == types.int32
+        summed = ir.VectorType(_INT, columns) if paired else floats
+        add_product = _add_paired_product if paired else _add_product
 
         def array(place: int) -> Any:
             return context.make_array(signature.args[place])(context, builder, arguments[place])
@@ -46,29 +51,30 @@ def tile(rows: int, columns: int, *, ragged: bool = False) -> Any:
             kind = signature.args[place]
             return cgutils.get_item_pointer(context, builder, kind, array(place), index)
 
-        def load(place: int, *index: Any) -> Any:
+        def load(vector: Any, place: int, *index: Any) -> Any:
             start = builder.bitcast(address(place, *index), vector.as_pointer())
             if ragged:
                 return _masked(builder, "load", vector, [start, _INT(4), inside, vector(None)])
             return builder.load(start, align=4)
 
         indices = [builder.add(row, row.type(offset)) for offset in range(rows)]
-        sums = [cgutils.alloca_once_value(builder, load(bias, column)) for _ in indices]
+        sums = [cgutils.alloca_once_value(builder, summed(None)) for _ in indices]
         with cgutils.for_range(builder, depth) as loop:
-            shared = load(weights, loop.index, column)
+            shared = load(summed, weights, loop.index, column)
             for index, total in zip(indices, sums, strict=True):
                 value = _repeated(
                     builder, builder.load(address(inputs, index, loop.index)), columns
                 )
-                term = builder.fmul(value, shared, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        floor = _repeated(builder, floor, columns)
+                builder.store(add_product(builder, builder.load(total), value, shared), total)
+        scale, floor = (_repeated(builder, value, columns) for value in (scale, floor))
+        offset = load(floats, bias, column)
         for index, total in zip(indices, sums, strict=True):
-            value = builder.load(total)
+            value = builder.sitofp(builder.load(total), floats) if paired else builder.load(total)
+            value = _add_product(builder, offset, value, scale)
             value = builder.select(builder.fcmp_ordered("<", value, floor), floor, value)
-            start = builder.bitcast(address(outputs, index, column), vector.as_pointer())
+            start = builder.bitcast(address(outputs, index, column), floats.as_pointer())
             if ragged:
-                _masked(builder, "store", vector, [value, start, _INT(4), inside])
+                _masked(builder, "store", floats, [value, start, _INT(4), inside])
             else:
                 builder.store(value, start, align=4)
 
@@ -76,21 +82,39 @@ def tile(rows: int, columns: int, *, ragged: bool = False) -> Any:
         _: Any,
         inputs: Any,
         weights: Any,
+        scale: Any,
         bias: Any,
         floor: Any,
         outputs: Any,
         row: Any,
         column: Any,
     ) -> Any:
-        ordered = (weights, bias, outputs)
-        if any(a.dtype != types.float32 for a in (inputs, *ordered)) or any(
-            a.layout != "C" for a in ordered
+        real, index = types.float32, types.intp
+        if (
+            not inputs.dtype == weights.dtype in (real, types.int32)
+            or not bias.dtype == outputs.dtype == real
+            or any(array.layout != "C" for array in (weights, bias, outputs))
         ):
             return None  # Numba then reports the types that it was given.
-        index = types.intp
-        return types.void(inputs, weights, bias, types.float32, outputs, index, index), generate
+        return types.void(inputs, weights, real, bias, real, outputs, index, index), generate
 
     return intrinsic(typed)
+
+
+def _add_product(builder: Any, total: Any, left: Any, right: Any) -> Any:
+    return builder.fadd(total, builder.fmul(left, right, flags=["contract"]), flags=["contract"])
+
+
+def _add_paired_product(builder: Any, total: Any, left: Any, right: Any) -> Any:
+    """Adds the products of both int16 halves of each lane. LLVM makes one instruction of this."""
+    count = total.type.count
+    narrow, wide = ir.VectorType(ir.IntType(16), 2 * count), ir.VectorType(_INT, 2 * count)
+    products = builder.mul(*(builder.sext(builder.bitcast(v, narrow), wide) for v in (left, right)))
+    even, odd = (
+        builder.shuffle_vector(products, products, total.type(list(range(first, 2 * count, 2))))
+        for first in (0, 1)
+    )
+    return builder.add(total, builder.add(even, odd))
 
 
 def _repeated(builder: Any, value: Any, count: int) -> Any:
@@ -102,5 +126,5 @@ def _masked(builder: Any, verb: str, vector: Any, arguments: list[Any]) -> Any:
     """LLVM's load or store of only the lanes that a mask picks."""
     result = vector if verb == "load" else ir.VoidType()
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    name = f"llvm.masked.{verb}.v{vector.count}f32.p0"
+    name = f"llvm.masked.{verb}.v{vector.count}{vector.element.intrinsic_name}.p0"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.data.recording import Recording
+from bmigym.decoders.count_layer import on_grid
 from bmigym.decoders.descent import on_device
 from bmigym.decoders.layers import Layers, as_layer
 
@@ -86,6 +87,6 @@ def _as_array(values: Any) -> Array:
 def _rescaled(layers: Layers, mean: Array, spread: Array, speed: float) -> Layers:
     """Layers that take x and give `speed` times what `layers` give for `(x - mean) / spread`."""
     (first, first_bias), *middle, (last, last_bias) = layers
-    first = first / spread[:, None]
+    first = on_grid(first / spread[:, None])
     scaled = [(first, first_bias - mean @ first), *middle, (speed * last, speed * last_bias)]
     return [as_layer(*layer) for layer in scaled]

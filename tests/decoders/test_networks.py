@@ -10,9 +10,12 @@ from hypothesis import strategies as st
 
 from bmigym import Recording
 from bmigym.decoders import make_decoder
+from bmigym.decoders.count_layer import count_layer, from_counts, on_grid
 from bmigym.decoders.descent import Adam
 from bmigym.decoders.feed_forward import fill_gradients
-from bmigym.decoders.layers import dense, tanh
+from bmigym.decoders.layers import dense
+from bmigym.decoders.passes import tanh
+from bmigym.decoders.tiles import MULTIPLIES_PAIRS
 
 VELOCITY = np.random.default_rng(0).normal(0, 0.1, (400, 2))
 TUNING = 10 * np.array([np.cos(np.arange(12)), np.sin(np.arange(12))])
@@ -58,6 +61,37 @@ print(layers.LANES, np.allclose(layers.dense(x, w, b, False), x @ w + b))
     plain = os.environ | {"NUMBA_CPU_NAME": "generic"}
     printed = subprocess.check_output([sys.executable, "-c", program], env=plain, text=True)
     assert printed.split() == ["4", "True"]
+
+
+@given(st.integers(0, 20), st.integers(1, 150), st.integers(1, 70))
+def test_the_count_layer_rounds_only_its_result(rows, channels, width):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(3, (rows, channels)).astype(np.float32)
+    weights, bias = on_grid(draw(rng, channels, width)), draw(rng, width)
+    exact = counts.astype(float) @ weights + bias
+    found = from_counts(counts, count_layer(weights, bias))
+    assert np.allclose(found, exact, rtol=2e-7, atol=2e-6 if MULTIPLIES_PAIRS else 1e-3)
+
+
+@pytest.mark.parametrize("odd", [0.5, -1, -1e-45, 63, 64, 255, 2**15, 2**16, 2**23, 1e30, np.nan])
+@pytest.mark.parametrize("channels", [1, 1023])
+def test_the_count_layer_is_right_for_counts_that_integers_cannot_take(odd, channels):
+    counts = np.ones((20, channels), np.float32)
+    counts[17] = odd
+    weights, bias = on_grid(np.full((channels, 3), 0.99999, np.float32)), np.zeros(3, np.float32)
+    found = from_counts(counts, count_layer(weights, bias))
+    assert np.allclose(found, counts.astype(float) @ weights, rtol=1e-4, equal_nan=True)
+
+
+def test_the_count_layer_keeps_weights_that_are_off_its_grid():
+    weights, bias = np.float32([[1], [1e-7]]), np.float32([0])
+    assert from_counts(np.float32([[0, 1]]), count_layer(weights, bias)) == weights[1]
+
+
+@pytest.mark.parametrize("name", ["mlp", "gru"])
+def test_training_leaves_the_first_layer_on_the_grid(name):
+    weights = make_decoder(name, updates=5).fit(RECORDING).layers_[0][0]
+    assert np.array_equal(on_grid(weights), weights)
 
 
 def test_the_compiled_tanh_is_numpys():

@@ -12,9 +12,10 @@ from bmigym.biomech.mesh import checked_displacements
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_positive, finite_array
 from bmigym.core.files import PathLike
-from bmigym.data.names import listed, match_names, plain_name, unit_in_name
+from bmigym.data.cells import dates_as_seconds
+from bmigym.data.names import last_part, listed, match_names, plain_name
 from bmigym.data.tables import pick_columns
-from bmigym.data.units import metres_in, seconds_in, usual_step
+from bmigym.data.units import metres_in, seconds_in, stated_unit, usual_step
 from bmigym.data.variables import read_variables
 
 _WORD = "(?:d|u|disp|displacement|sensor|pos|position)?"
@@ -82,16 +83,6 @@ class Trace:
             raise ValueError(f"{path}: {error}") from None
 
 
-def stated_unit(name: str) -> str | None:
-    """The unit that ends a column's name.
-
-    >>> stated_unit("x (mm)"), stated_unit("dx_um"), stated_unit("x")
-    ('mm', 'um', None)
-    """
-    last = re.split(r"[\s_/-]", name.strip())[1:][-1:]
-    return unit_in_name(name) or next((w for w in last if metres_in(w) or seconds_in(w)), None)
-
-
 def length_scale(name: str, unit: str | None) -> float:
     """Metres in one unit of the column `name`, which `unit` may state but not contradict."""
     stated = stated_unit(name)
@@ -151,10 +142,10 @@ def _times(
             f"name time (--time) from: {listed(variables)}."
         )
     name = names[0]
-    clock = pd.Series(variables[name].ravel(), name=name)
-    if clock.dtype.kind in "mM":
-        return (clock - clock[0]).dt.total_seconds().to_numpy(), f"Time from {name}."
-    values = pick_columns(clock.to_frame(), name, "time")[:, 0]
+    clock = variables[name].ravel()
+    if (elapsed := dates_as_seconds(clock, name)) is not None:
+        return elapsed, f"Time from {name}."
+    values = pick_columns(pd.DataFrame({name: clock}), name, "time")[:, 0]
     stated = stated_unit(name) or name
     seconds = seconds_in(unit or stated)
     if seconds_in(stated) not in (None, seconds):
@@ -171,4 +162,4 @@ def _times(
 
 
 def _named(variables: dict[str, Array], pattern: re.Pattern[str]) -> list[str]:
-    return [name for name in variables if pattern.fullmatch(plain_name(name.rpartition(".")[2]))]
+    return [name for name in variables if pattern.fullmatch(plain_name(last_part(name)))]

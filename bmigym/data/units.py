@@ -2,13 +2,14 @@
 
 import math
 import re
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_positive
-from bmigym.data.names import last_part, listed, plain_name
+from bmigym.data.names import last_part, listed, plain_name, unit_in_name
 from bmigym.data.options import IncompleteFileError, LoadOptions, LoadReport, option
 from bmigym.data.source import Source, is_ragged
 
@@ -43,6 +44,17 @@ def metres_in(unit: object) -> float | None:
 def seconds_in(unit: object) -> float | None:
     """Seconds in a unit of time, or None for anything else."""
     return _SECONDS.get(str(unit).strip().casefold())
+
+
+def stated_unit(name: str, others: Container[str] = ()) -> str | None:
+    """The unit that ends a column's name: in brackets, or a length, a time or one of `others`.
+
+    >>> stated_unit("x (mm)"), stated_unit("dx_um"), stated_unit("x"), stated_unit("f_mV", ["mv"])
+    ('mm', 'um', None, 'mV')
+    """
+    ends = (name[mark.end() :].strip() for mark in re.finditer(r"[\s_/-]", name))
+    known = (end for end in ends if metres_in(end) or seconds_in(end) or end.casefold() in others)
+    return unit_in_name(name) or next(known, None)
 
 
 def in_seconds(source: Source, name: str, values: Any) -> Any:

@@ -12,7 +12,7 @@ from bmigym.core.checks import finite_array
 from bmigym.core.files import PathLike
 from bmigym.data.names import listed, match_names, plain_name, unit_in_name
 from bmigym.data.tables import pick_columns, read_table
-from bmigym.data.units import metres_in, seconds_in
+from bmigym.data.units import metres_in, seconds_in, stated_unit
 from bmigym.data.variables import ARRAY_SUFFIXES, read_variables
 
 _TIME_NAMES = ("t", "time", "times")
@@ -50,7 +50,8 @@ def read_samples(path: PathLike, quantity: str, size: Array, variable: str | Non
         clock = [variables.pop(name) for name in list(variables) if plain_name(name) in _TIME_NAMES]
         return Samples(_pick(variables, variable, path), None, clock[0] if clock else None)
 
-    table = read_table(path)
+    units = _UNITS[quantity]
+    table = read_table(path).rename(columns=lambda name: _bracketed(name, units))
     names = [str(name) for name in table.columns]
     places = match_names(list("xyz"[: len(size)]), names, "the coordinates")
     clocks = [name for name in names if plain_name(name) in _TIME_NAMES][:1]
@@ -68,7 +69,6 @@ def read_samples(path: PathLike, quantity: str, size: Array, variable: str | Non
             raise ValueError(f"{unit!r} in column {name!r} is not a known unit of {role}. Use SI.")
         return pick_columns(table, name, role)[:, 0] * scale
 
-    units = _UNITS[quantity]
     values = column(name, lambda unit: units.get(unit.casefold().replace("^", "")), quantity)
     points = np.column_stack([column(place, metres_in, "length") for place in places])
     if not clocks:
@@ -86,6 +86,12 @@ def read_samples(path: PathLike, quantity: str, size: Array, variable: str | Non
     by_time = np.empty((len(times), len(points)))
     by_time[instant, place] = values
     return _gridded(by_time, points, size, times)
+
+
+def _bracketed(name: str, units: dict[str, float]) -> str:
+    """`x_mm` as `x (mm)`, which is how columns are matched and their units read."""
+    unit = None if unit_in_name(name) else stated_unit(name.replace("^", ""), units)
+    return f"{name.replace('^', '')[: -len(unit) - 1]} ({unit})" if unit else name
 
 
 def _gridded(values: Array, points: Array, size: Array, times: Array | None) -> Samples:

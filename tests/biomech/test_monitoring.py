@@ -34,6 +34,10 @@ def load(tmp_path, text, **options):
             "2024-03-01 10:00:01.0,7,8,9\n",
             {"unit": "um"},
         ),
+        (
+            "time,x,y,z\n10:00:00.0,1.5,2,-3\n10:00:00.5,4,-5.25,6\n10:00:01.0,7,8,9\n",
+            {"unit": "um"},
+        ),
     ],
 )
 def test_traces_as_people_save_them(tmp_path, text, options):

@@ -96,3 +96,12 @@ def test_the_reproduction_meets_the_papers_errors(run, tmp_path):
         assert errors.loc[problem, "MSE"] < errors.loc[problem, "paper MSE"]
     assert errors.loc["time-varying", "relative RMS"] < 0.01
     assert len(list(tmp_path.glob("results/stimulation-figure-?.png"))) == 2
+
+
+def test_a_unit_after_an_underscore_is_converted(tmp_path):
+    (tmp_path / "a.csv").write_text("t_ms,x_mm,y_cm,phi_mV\n5,10,2,3\n7,10,2,4\n")
+    values, points, times = read_samples(tmp_path / "a.csv", "potential", SIZE, "phi_mV")
+    assert values.ravel() == pytest.approx([3e-3, 4e-3])
+    assert (points[0], times) == (pytest.approx([0.01, 0.02]), pytest.approx([5e-3, 7e-3]))
+    (tmp_path / "a.csv").write_text("x,y,source_mA/cm^3\n0.01,0.02,3\n")
+    assert read_samples(tmp_path / "a.csv", "source", SIZE, None).values == [3e3]

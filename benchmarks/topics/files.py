@@ -109,5 +109,5 @@ def rows_at(folder: Path, size: str, recording: Recording) -> Iterator[Row]:
             continue
         peer = measure(partial(read_table(path).to_csv, folder / "pandas.csv"), memory=False)
         yield Row("Save csv", size, saving, peer, "pandas to_csv", 2)
-        peer = measure(partial(pd.read_csv, path, float_precision="round_trip"), memory=False)
+        peer = measure(partial(pd.read_csv, path), memory=False)
         yield Row("Load saved csv", size, loading, peer, "pandas read_csv", 2)

@@ -1,5 +1,6 @@
 """Checks for the public edge. Each error says what came in and what was expected."""
 
+import functools
 import importlib
 import inspect
 import math
@@ -11,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bmigym.core.arrays import Array
+
+_signature = functools.lru_cache(inspect.signature)
 
 
 def check_number(
@@ -65,7 +68,7 @@ def check_type(name: str, value: object, kind: type | UnionType, cure: str) -> N
 
 def check_keywords(owner: str, function: Callable[..., object], keywords: Iterable[str]) -> None:
     """Require that `function` takes these keywords, and list those that it does take otherwise."""
-    parameters = inspect.signature(function).parameters
+    parameters = _signature(function).parameters
     if any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
         return
     if unknown := sorted(set(keywords) - set(parameters)):

@@ -20,17 +20,21 @@ def with_file_velocity(
 
     A contradiction is an error if the caller `asked` for this velocity, and a note otherwise.
     """
-    inner = np.flatnonzero((recording.bin_in_trial[:-1] > 0) & (recording.bin_in_trial[1:] > 0))
+    follows = recording.bin_in_trial > 0
+    inner = np.flatnonzero(follows[:-1] & follows[1:])
     if len(inner) < _MIN_BINS:
         return recording.replace(velocity=velocity)
     position, width = recording.position, recording.bin_width
-    ahead, behind = ((position[inner + i] - position[inner + i - 1]) / width for i in (1, 0))
+    # From here on x and y are rows, along which NumPy sums ten times as fast.
+    changes = np.diff(position.T.copy()) / width
+    ahead, behind = changes.take(inner, axis=1), changes.take(inner - 1, axis=1)
     # The largest steps may be jumps of the cursor, which no velocity explains.
-    size = np.abs(ahead).sum(axis=1) + np.abs(behind).sum(axis=1)
+    size = np.abs(ahead).sum(axis=0) + np.abs(behind).sum(axis=0)
     usual = size <= np.quantile(size, 0.98)
-    steps = [ahead[usual], (ahead + behind)[usual] / 2, behind[usual]]
-    given = velocity[inner][usual]
-    moving = (np.ptp(steps[1], axis=0) > 0) | (np.ptp(given, axis=0) > 0)
+    ahead, behind = ahead.compress(usual, axis=1), behind.compress(usual, axis=1)
+    steps = [ahead, (ahead + behind) / 2, behind]
+    given = velocity.T.take(inner[usual], axis=1)
+    moving = (np.ptp(steps[1], axis=1) > 0) | (np.ptp(given, axis=1) > 0)
     if not moving.any():
         return recording.replace(velocity=velocity)
     fits = [np.abs(_correlation(given, step))[moving].mean() for step in steps]
@@ -39,7 +43,7 @@ def with_file_velocity(
     ratio = float((given * moved).sum() / max((given**2).sum(), 1e-300))
 
     if np.abs(correlation).min() < _RELATED:
-        swapped = np.abs(_correlation(given[:, ::-1], moved)).min() > _RELATED
+        swapped = np.abs(_correlation(given[::-1], moved)).min() > _RELATED
         fault = "has x and y swapped against" if swapped else "hardly follows"
         if asked and not swapped:
             report.notes.append(f"{name} hardly follows the position, and is used only as asked.")
@@ -72,6 +76,7 @@ def with_file_velocity(
 
 def target_scale(position: Array, target: Array, scales: list[float]) -> float | None:
     """The one of `scales` that puts `target` among the positions (metres), if any does."""
+    position, target = np.asfortranarray(position), np.asfortranarray(target)  # Quicker to sum.
     centre = position.mean(axis=0)
     reach = np.sqrt(np.mean((position - centre) ** 2))
     if not reach or not np.ptp(target, axis=0).any():
@@ -82,6 +87,6 @@ def target_scale(position: Array, target: Array, scales: list[float]) -> float |
 
 
 def _correlation(first: Array, second: Array) -> Array:
-    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
-    norms = np.sqrt((first**2).sum(axis=0) * (second**2).sum(axis=0))
-    return (first * second).sum(axis=0) / np.maximum(norms, 1e-300)
+    first, second = (rows - rows.mean(axis=1, keepdims=True) for rows in (first, second))
+    norms = np.sqrt((first**2).sum(axis=1) * (second**2).sum(axis=1))
+    return (first * second).sum(axis=1) / np.maximum(norms, 1e-300)

@@ -101,7 +101,7 @@ class _Grid:
         counts = self._joined(roles.counts, rows)
         self.lengths, self._edges = self._agreed_lengths(np.array([len(c) for c in counts]), rows)
         kept = [piece for piece, length in zip(counts, self.lengths, strict=True) if length]
-        self.counts = kept[0] if len(kept) == 1 else np.concatenate(kept, dtype=_narrow(kept))
+        self.counts = kept[0] if len(kept) == 1 else _in_time_order(kept)
         self._piece, self.within = runs_of(self.lengths)
         in_trials = is_ragged(first) or self._cube is not None
         self.number, self.trials = self._piece + 1, len(rows) if in_trials else 0
@@ -142,7 +142,8 @@ class _Grid:
             position[firsts] = position[firsts + 1]
             note += " Its first row is empty, so the first bin is taken to be at rest."
         self.report.notes.append(note)
-        return position[begins], position[begins + 1] - position[begins]
+        before = position.take(begins, axis=0)
+        return before, position.take(begins + 1, axis=0) - before
 
     def columns(self, choice: Choice) -> Array:
         """[bins, columns] from variables with a row a bin, or with one row for a whole trial."""
@@ -184,7 +185,7 @@ class _Grid:
                     as_numbers(i, reference.name).ravel() if i.size else blank
                     for i in array.ravel("F")
                 ]
-                return np.array(rows)[self._piece]
+                return np.array(rows).take(self._piece, axis=0)
         pieces, lengths = self._pieces(reference, self.lengths), self.lengths.tolist()
         if len(pieces) == len(lengths):
             fitting = [
@@ -245,7 +246,7 @@ class _Grid:
         the one that varies from trial to trial, or else the longer.
         """
         at = [i for i, item in enumerate(items) if item.ndim == 2 and len(item)]
-        sizes = list(zip(*(items[i].shape for i in at), strict=True))
+        sizes = [items[i].shape[0] for i in at], [items[i].shape[1] for i in at]
         if lengths is None or len(lengths) != len(items):
             first, second = ((len(set(axis)), max(axis)) for axis in sizes)
             turned = first < second and not (self.source.is_ours and len(items) == 1)
@@ -313,6 +314,12 @@ def _narrow(counts: Sequence[Array]) -> np.dtype[Any]:
     """The type in which to join counts: whole numbers as they are, and no more than 32 bits."""
     common = np.result_type(*{piece.dtype for piece in counts})
     return common if common.itemsize <= 4 else np.dtype(np.float32)
+
+
+def _in_time_order(counts: list[Array]) -> Array:
+    """Trials' counts end to end, in C order. MATLAB's are turned fastest while they are small."""
+    shape = sum(map(len, counts)), counts[0].shape[1]
+    return np.concatenate(counts, out=np.empty(shape, _narrow(counts)))
 
 
 def _too_deep(name: str) -> ShapeError:

@@ -16,11 +16,13 @@ from bmigym.data.layout import MISSING, Layout, decimal_mark, find_layout, sifte
 
 FORMULA = r"'*[=+\-@\t\r]"  # A spreadsheet runs a cell that starts like this.
 
-_ESCAPE = re.compile(f"^'(?={FORMULA})")
+_ESCAPE = re.compile(f"'(?={FORMULA})")
 _NULLS = sorted({"NaN", *MISSING, *map(str.upper, MISSING), *map(str.title, MISSING)})
 _TEXT_TYPES = (pa.string().id, pa.binary().id)  # Binary, where the text is not UTF-8.
 _BLOCK_BYTES = (1 << 18, 1 << 21)  # Arrow gives each block to a thread, at a cost a column.
 _CELLS_JUDGED = 1000
+_SMALL = frozenset(map(str, range(100)))  # In the sample, so that the rest is likely to fit a byte.
+_WORTH_LIFTING = 16  # Columns. Fewer do not repay the import of Numba.
 
 
 def parse_delimited(data: bytes) -> dict[str, Array]:
@@ -29,36 +31,62 @@ def parse_delimited(data: bytes) -> dict[str, Array]:
     Columns of small whole numbers may be uint8.
     """
     layout = find_layout(data)
-    columns = _columns(layout)
+    counts, others = _columns(layout)
     # Fractions that the layout's sample did not show, with the other mark, have come out as text.
     cells = set(itertools.chain(*layout.sample))
-    for column in columns:
-        if _is_text(column):
-            cells.update(_texts(column.unique()[:_CELLS_JUDGED]))
+    for column in filter(_is_text, others.values()):
+        cells.update(_texts(column.unique()[:_CELLS_JUDGED]))
     decimal = decimal_mark(cells, layout.separator)
     if decimal != layout.decimal:
-        columns = _columns(dataclasses.replace(layout, decimal=decimal))
+        counts, others = _columns(dataclasses.replace(layout, decimal=decimal))
     vectors = {}
-    for name, column in zip(layout.names, columns, strict=True):
-        if column.null_count < len(column):
-            vectors[name] = _mended(column, decimal) if _is_text(column) else column.to_numpy()
+    for name in layout.names:
+        if name in counts:
+            vectors[name] = counts[name]
+        elif (column := others[name]).null_count < len(column):
+            vectors[name] = _mended(column, decimal) if _is_text(column) else as_vector(column)
         elif not name.startswith("column_"):
             vectors[name] = np.full(len(column), np.nan)
-    return {_ESCAPE.sub("", name): vector for name, vector in vectors.items()}
+    return {_unescaped(name): vector for name, vector in vectors.items()}
 
 
-def _columns(layout: Layout) -> list[pa.ChunkedArray]:
-    # Most files need no look at each line, and their counts can go straight into bytes.
-    cells = zip(layout.names, zip(*layout.sample, strict=True), strict=False)
-    small = [name for name, own in cells if "".join(own).isdigit() and max(map(len, own)) < 3]
+def as_vector(column: pa.ChunkedArray) -> Array:
+    """Arrow's own conversion imports pandas, which plain numbers do not need."""
+    is_plain = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    if not is_plain or column.null_count or not len(column):
+        return column.to_numpy()
+    return np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks])
+
+
+def _columns(layout: Layout) -> tuple[dict[str, Array], dict[str, pa.ChunkedArray]]:
+    """The columns of counts, and the others. Most files need no look at each line."""
+    counts, rest = _lifted(layout)
+    names = [name for name in layout.names if name not in counts]
+    if not names:
+        return counts, {}
     with suppress(pa.ArrowInvalid):
-        table = _table(layout.body, layout, dict.fromkeys(small, pa.uint8()))
-        if not _shows_stray_rows(table[0]):
-            return table.columns
+        others = _parsed(rest, layout, names)
+        first = others.get(layout.names[0])  # If it was lifted, every row began with a digit.
+        lengths = {len(column) for column in (*counts.values(), *others.values())}
+        if len(lengths) == 1 and (first is None or not _shows_stray_rows(first)):
+            return counts, others
     try:
-        return _table(sifted(layout), layout, {}).columns
+        return {}, _parsed(sifted(layout), layout, layout.names)
     except pa.ArrowInvalid as error:
         raise ValueError(f"a row is cut short or too long; mend it ({str(error)[:160]})") from None
+
+
+def _lifted(layout: Layout) -> tuple[dict[str, Array], memoryview]:
+    """A wide table's columns of small whole numbers, and the text that is left."""
+    columns = zip(*layout.sample, strict=True)
+    is_count = np.array([_SMALL.issuperset(cells) for cells in columns], dtype=bool)
+    if is_count.sum() >= _WORTH_LIFTING:
+        from bmigym.data.count_cells import lift_counts
+
+        if lifted := lift_counts(layout.body, layout.separator, is_count):
+            names = itertools.compress(layout.names, is_count.tolist())
+            return dict(zip(names, lifted[0], strict=True)), lifted[1].data
+    return {}, layout.body
 
 
 def _shows_stray_rows(first: pa.ChunkedArray) -> bool:
@@ -68,26 +96,29 @@ def _shows_stray_rows(first: pa.ChunkedArray) -> bool:
     return pc.any(pc.match_substring_regex(first, r"^(?:[#%]|[^[:graph:]]*$)")).as_py()
 
 
-def _table(rows: bytes | memoryview, layout: Layout, types: dict[str, pa.DataType]) -> pa.Table:
+def _parsed(
+    rows: bytes | memoryview, layout: Layout, names: list[str]
+) -> dict[str, pa.ChunkedArray]:
     # Arrow's threads let go of the buffer late. Were it Python's, that could abort a quick exit.
     buffer = pa.allocate_buffer(len(rows))
     pa.FixedSizeBufferWriter(buffer).write(rows)
     least, most = _BLOCK_BYTES
-    return arrow_csv.read_csv(
+    table = arrow_csv.read_csv(
         buffer,
         arrow_csv.ReadOptions(
-            column_names=layout.names,
+            column_names=names,
+            use_threads=len(rows) > least,
             block_size=min(max(len(rows) // pa.cpu_count() + 1, least), most),
         ),
         arrow_csv.ParseOptions(delimiter=layout.separator),
         arrow_csv.ConvertOptions(
-            column_types=types,
             null_values=_NULLS,
             strings_can_be_null=True,
             # With decimal commas, 1.234 must not pass for a fraction.
             decimal_point=layout.decimal,
         ),
     )
+    return dict(zip(names, table.columns, strict=True))
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:
@@ -106,8 +137,12 @@ def _mended(column: pa.ChunkedArray, decimal: str) -> Array:
     try:
         values = np.array([_typed_number(text or "nan", decimal) for text in texts])
     except ValueError:
-        values = np.array([text and _ESCAPE.sub("", text) for text in texts], dtype=object)
-    return values[coded.indices.to_numpy()]
+        values = np.array([text and _unescaped(text) for text in texts], dtype=object)
+    return values[as_vector(pa.chunked_array([coded.indices]))]
+
+
+def _unescaped(text: str) -> str:
+    return text[1:] if _ESCAPE.match(text) else text
 
 
 def _typed_number(text: str, decimal: str) -> float:

@@ -5,12 +5,12 @@ import functools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 _UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]$")
 _NUMBER = re.compile(r"(\d+)")
 _LISTED = 24
-_REMEMBERED = 8192  # Names. Each look-up goes through all of a wide table's columns.
+_REMEMBERED = 8192  # Names. Each search for a role goes through all of a wide table's columns.
 
 
 @functools.lru_cache(_REMEMBERED)
@@ -47,23 +47,31 @@ def match_names(wanted: str | Sequence[str], names: Sequence[str], role: str) ->
     >>> match_names(["X", "unit*"], ["x (mm)", "Unit 1", "Unit 2"], "counts")
     ['x (mm)', 'Unit 1', 'Unit 2']
     """
-    matched = []
+    matched, index = [], NameIndex(names)
     for name in [wanted] if isinstance(wanted, str) else map(str, wanted):
-        matched += unambiguous(name, find_name(name, names), names, role)
+        matched += unambiguous(name, index.find(name), names, role)
     return matched
 
 
-def find_name(name: str, names: Collection[str]) -> list[str]:
-    """The best matches for one name or `*` pattern; none is no error."""
-    if name in names:
-        return [name]
-    if "*" in name:
-        pattern = re.compile(fnmatch.translate(_letters(name, keep="*")))
-        return [other for other in names if pattern.match(plain_name(other))]
-    letters = _letters(name)
-    return [other for other in names if _letters(other) == letters] or [
-        other for other in names if plain_name(other) == letters
-    ]
+class NameIndex:
+    """Names by their looser spellings, so that a look-up does not go through a wide table's."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._plain = {name: plain_name(name) for name in names}
+        self._with_unit, self._without_unit = defaultdict(list), defaultdict(list)
+        for name, plain in self._plain.items():
+            self._with_unit[_letters(name)].append(name)
+            self._without_unit[plain].append(name)
+
+    def find(self, name: str) -> list[str]:
+        """The best matches for one name or `*` pattern; none is no error."""
+        if name in self._plain:
+            return [name]
+        if "*" in name:
+            pattern = re.compile(fnmatch.translate(_letters(name, keep="*")))
+            return [other for other, plain in self._plain.items() if pattern.match(plain)]
+        letters = _letters(name)
+        return self._with_unit.get(letters) or self._without_unit.get(letters, [])
 
 
 def unambiguous(name: str, found: list[str], names: Iterable[str], role: str) -> list[str]:

@@ -95,7 +95,7 @@ def assign_roles(source: Source, options: LoadOptions, report: LoadReport) -> Ro
 def _exported(source: Source, role: str) -> Choice:
     """The variables or columns in which `Recording.save` puts a role."""
     names = source.find(role) or source.find(f"{role}_x") + source.find(f"{role}_y")
-    return [Reference(name) for name in names or (source.find("counts_*") * (role == "counts"))]
+    return _named(*(source.find("counts_*") if role == "counts" and not names else names))
 
 
 def _described(choice: Choice) -> str:

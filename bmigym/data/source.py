@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.data.names import families, find_name, listed, unambiguous, unit_in_name
+from bmigym.data.names import NameIndex, families, listed, unambiguous, unit_in_name
 from bmigym.data.options import Names
 
 _COLUMNS = re.compile(r"(.+)\[\s*(\d*\s*:\s*\d*|\d+(?:\s*,\s*\d+)*)\s*\]")
@@ -88,13 +88,17 @@ class Source:
 
         Numbered ones come in order of their numbers, however the file has sorted them.
         """
-        found = find_name(name, self.arrays)
+        found = self._index.find(name)
         if not found and "." in "".join(self.arrays):
             depth, ends = name.count(".") + 1, defaultdict(list)
             for full in self.arrays:
                 ends[".".join(full.split(".")[-depth:])].append(full)
-            found = [full for end in find_name(name, ends) for full in ends[end]]
+            found = [full for end in NameIndex(ends).find(name) for full in ends[end]]
         return [full for family in families(found).values() for full in family]
+
+    @cached_property
+    def _index(self) -> NameIndex:
+        return NameIndex(self.arrays)
 
     def resolve(self, wanted: Names, role: str) -> list[Reference]:
         """What a name, a pattern, `name[0:2]`, or several of them refer to."""

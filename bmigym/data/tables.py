@@ -1,6 +1,5 @@
 """CSV, TSV and Parquet tables, read as people, Windows and spreadsheets save them."""
 
-import csv
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,11 +14,9 @@ import pyarrow.parquet as pq
 from bmigym.core.arrays import Array
 from bmigym.core.files import PathLike, atomic_path
 from bmigym.data.cells import as_numbers
-from bmigym.data.delimited import FORMULA, parse_delimited
-from bmigym.data.limits import check_size
+from bmigym.data.columns import PARQUET_SUFFIXES, read_columns
+from bmigym.data.delimited import FORMULA
 from bmigym.data.names import match_names
-
-_PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
 def read_table(path: PathLike) -> pd.DataFrame:
@@ -36,19 +33,6 @@ def read_table(path: PathLike) -> pd.DataFrame:
             for name, values in read_columns(path).items()
         }
     )
-
-
-def read_columns(path: PathLike) -> dict[str, Array]:
-    """What `read_table` reads, as one vector a column. Small whole numbers may be uint8."""
-    file = Path(path)
-    check_size(str(file), file.stat().st_size)
-    try:
-        if file.suffix.lower() in _PARQUET_SUFFIXES:
-            return _read_parquet(file)
-        return parse_delimited(file.read_bytes())
-    except (ValueError, csv.Error, pa.ArrowException) as error:
-        reason = " ".join(str(error).split()).rstrip(".")[:400]
-        raise ValueError(f"{file} cannot be read as a table: {reason}.") from None
 
 
 def pick_columns(table: pd.DataFrame, names: str | Sequence[str], role: str) -> Array:
@@ -80,7 +64,7 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
     which `read_table` takes off again.
     """
     table = (table.reset_index() if any(table.index.names) else table).rename(columns=str)
-    if Path(path).suffix.lower() not in _PARQUET_SUFFIXES:
+    if Path(path).suffix.lower() not in PARQUET_SUFFIXES:
         table = table.astype({n: "string" for n, kind in table.dtypes.items() if kind.kind == "O"})
     write_arrow(pa.Table.from_pandas(table, preserve_index=False), path)
 
@@ -88,10 +72,10 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
 def write_arrow(table: pa.Table, path: PathLike) -> None:
     """`write_table` for an Arrow table."""
     suffix = Path(path).suffix.lower()
-    if suffix not in (".csv", ".tsv", *_PARQUET_SUFFIXES):
+    if suffix not in (".csv", ".tsv", *PARQUET_SUFFIXES):
         raise ValueError(f"{path} must end in .csv, .tsv or .parquet, to say what to write.")
     with atomic_path(path) as temporary:
-        if suffix in _PARQUET_SUFFIXES:
+        if suffix in PARQUET_SUFFIXES:
             pq.write_table(table, temporary)
             return
         formula, escaped = f"^({FORMULA})", r"'\1"
@@ -104,19 +88,3 @@ def write_arrow(table: pa.Table, path: PathLike) -> None:
         names = [re.sub(formula, escaped, name) for name in table.column_names]
         options = arrow_csv.WriteOptions(delimiter="\t" if suffix == ".tsv" else ",")
         arrow_csv.write_csv(pa.table(columns, names), temporary, options)
-
-
-def _read_parquet(file: Path) -> dict[str, Array]:
-    with pq.ParquetFile(file) as parquet:
-        check_size("its columns", 4 * parquet.metadata.num_rows * parquet.metadata.num_columns)
-        table = parquet.read()
-    columns = {}
-    # pandas keeps an index that only counts outside the columns. One without a name is no data.
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
-        if isinstance(index, dict) and index["name"] is not None:
-            columns[str(index["name"])] = np.arange(index["start"], index["stop"], index["step"])
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if not name.startswith("__index_level_"):
-            is_coded = pa.types.is_dictionary(column.type)
-            columns[name] = (column.cast(column.type.value_type) if is_coded else column).to_numpy()
-    return columns

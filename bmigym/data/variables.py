@@ -12,6 +12,7 @@ import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.core.files import PathLike
+from bmigym.data.inflating import inflated
 from bmigym.data.limits import TooLargeError, check_size
 
 ARRAY_SUFFIXES = (".mat", ".h5", ".hdf5", ".npz", ".npy")
@@ -30,7 +31,7 @@ def read_variables(path: PathLike) -> Variables:
     file = Path(path)
     suffix = file.suffix.lower()
     if suffix not in ARRAY_SUFFIXES:
-        from bmigym.data.tables import read_columns
+        from bmigym.data.columns import read_columns
 
         return read_columns(file)
     with reading(file):
@@ -79,10 +80,11 @@ def _read_mat(file: Path) -> Variables:
     import scipy.io
 
     with file.open("rb") as stream:
-        if scipy.io.matlab.matfile_version(stream)[0] == 2:
+        version = scipy.io.matlab.matfile_version(stream)[0]  # 0, 1 and 2 are v4, v5 and v7.3.
+        if version == 2:
             return _read_hdf5(file, matlab=True)
         check_size("its arrays", file.stat().st_size)
-        content = scipy.io.loadmat(stream)
+        content = scipy.io.loadmat(inflated(stream) if version else stream)
     return _fields({name: _v5(value) for name, value in content.items() if name[:2] != "__"})
 
 
@@ -173,6 +175,6 @@ def _ragged(arrays: list[Array], shape: tuple[int, ...]) -> Array:
 
 
 def _squeezed(array: Array) -> Array:
-    if array.size == 0:
+    if not array.size:
         return array.reshape(0)
     return array.squeeze() if array.ndim <= 2 else array

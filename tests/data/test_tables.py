@@ -1,10 +1,15 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bmigym import Recording
 from bmigym.biomech.traces import length_scale
+from bmigym.data.count_cells import lift_counts
 from bmigym.data.tables import pick_columns, read_table, write_table
 
 VALUES = [[1.5, -2.0], [1234.25, 0.0], [3.0, 4.75]]
@@ -121,6 +126,64 @@ def test_a_row_unlike_the_rest_is_understood_deep_in_a_file(tmp_path, line, expe
     values = [i % 7 for i in range(2000)]
     values[700:700] = [] if expected is None else [expected]
     assert table["y"].tolist() == values
+
+
+def wide_table(rows, notes=("a",)):
+    counts = np.random.default_rng(0).poisson(5, (rows, 20))
+    table = pd.DataFrame(counts).add_prefix("unit_")
+    table.insert(7, "x", np.arange(rows) / 8 + 0.0625)
+    table.insert(12, "note", np.resize(notes, rows))
+    return table
+
+
+@given(
+    st.lists(st.text('ab,;" \t', min_size=1).map("x{}x".format), min_size=1, max_size=4),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([None, ["x"], ["note"], ["x", "note"]]),
+)
+def test_a_wide_table_of_counts_reads_as_pandas_wrote_it(tmp_path_factory, notes, sep, end, drop):
+    table = wide_table(30, notes).drop(columns=drop or [])
+    text = table.to_csv(sep=sep, lineterminator=end, index=False)
+    assert read(tmp_path_factory.getbasetemp(), text).to_dict("list") == table.to_dict("list")
+
+
+@pytest.mark.parametrize("cell", ["0", "007", "255", "256", "1000", "-1", "2.5", "", " 3", '"4"'])
+@pytest.mark.parametrize("column", ["unit_0", "unit_9", "unit_19"])
+def test_an_unusual_count_is_read_deep_in_a_wide_table(tmp_path, cell, column):
+    table = wide_table(500).astype({column: object})
+    table.loc[301, column] = "here"
+    found = read(tmp_path, table.to_csv(index=False).replace("here", cell))
+    table.loc[301, column] = float(cell.strip('"') or "nan")
+    pd.testing.assert_frame_equal(found, table, check_dtype=False)
+
+
+@pytest.mark.parametrize("line", ["", "# paused", "," * 21])
+def test_stray_rows_are_skipped_in_a_wide_table(tmp_path, line):
+    table = wide_table(500)
+    lines = table.to_csv(index=False).splitlines()
+    found = read(tmp_path, "\n".join([*lines[:300], line, *lines[300:]]))
+    assert found.to_dict("list") == table.to_dict("list")
+
+
+@pytest.mark.parametrize("change", [lambda line: line + ",1", lambda line: line[:-9]])
+def test_a_row_of_another_length_is_refused_in_a_wide_table(tmp_path, change):
+    lines = wide_table(500).to_csv(index=False).splitlines()
+    lines[300] = change(lines[300])
+    with pytest.raises(ValueError, match="cut short or too long"):
+        read(tmp_path, "\n".join(lines))
+
+
+def test_counts_are_lifted_out_of_the_text():
+    body = memoryview(b'1,"a,b",255\n\n20,,0')
+    counts, rest = lift_counts(body, ",", np.array([True, False, True]))
+    assert (counts.tolist(), rest.tobytes()) == ([[1, 20], [255, 0]], b'"a,b"\n\n')
+
+
+def test_a_recording_loads_from_a_table_without_importing_pandas(tmp_path):
+    Recording(np.ones((9, 20)), np.eye(9, 2), 0.05).save(tmp_path / "run.csv")
+    script = "import sys, bmigym; bmigym.Recording.load('run.csv'); print('pandas' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"False"
 
 
 def test_a_doubtful_number_is_refused_deep_in_a_file(tmp_path):

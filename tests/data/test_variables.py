@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import h5py
 import numpy as np
 import pytest
@@ -62,6 +65,48 @@ def test_v73_trial_structs_load_without_their_empty_trial(tmp_path, reaches):
 def test_a_sparse_matrix_is_read_dense(tmp_path):
     scipy.io.savemat(tmp_path / "s.mat", {"s": scipy.sparse.csc_array(np.eye(3, 4))})
     assert np.array_equal(read_variables(tmp_path / "s.mat")["s"], np.eye(3, 4))
+
+
+def compressed_mat(path, change):
+    """Two variables, of which `change` compresses the first."""
+    scipy.io.savemat(path, {"a": np.arange(99.0), "b": np.eye(2)})
+    data = path.read_bytes()
+    end = 136 + struct.unpack_from("<I", data, 132)[0]
+    packed = change(data[128:end])
+    path.write_bytes(data[:128] + struct.pack("<II", 15, len(packed)) + packed + data[end:])
+    return path
+
+
+def unfinished(raw):
+    stream = zlib.compressobj()
+    return stream.compress(raw) + stream.flush(zlib.Z_SYNC_FLUSH)
+
+
+def declaring(size):
+    return lambda raw: zlib.compress(raw[:4] + struct.pack("<I", size) + raw[8:])
+
+
+@pytest.mark.parametrize("change", [zlib.compress, unfinished, declaring(800), declaring(900)])
+def test_a_compressed_variable_reads_even_if_its_writer_was_careless(tmp_path, change):
+    variables = read_variables(compressed_mat(tmp_path / "z.mat", change))
+    assert variables["a"].tolist() == list(range(99))
+    assert variables["b"].tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_compressed_file_is_judged_by_what_it_holds(tmp_path, monkeypatch):
+    monkeypatch.setattr("bmigym.data.limits.MAX_BYTES", 2**20)
+    scipy.io.savemat(tmp_path / "z.mat", {"a": np.zeros(2**18)}, do_compression=True)
+    with pytest.raises(ValueError, match="its arrays would take"):
+        read_variables(tmp_path / "z.mat")
+
+
+@pytest.mark.parametrize("kept", [130, 140, -20, -2])
+def test_a_compressed_file_that_is_cut_short_is_refused(tmp_path, kept):
+    path, values = tmp_path / "z.mat", np.random.default_rng(0).random(99)
+    scipy.io.savemat(path, {"a": values}, do_compression=True)
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(ValueError, match="cut short"):
+        read_variables(path)
 
 
 class Trap:

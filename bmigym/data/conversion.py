@@ -1,5 +1,6 @@
 """A draft's kept bins as a `Recording`, in SI units."""
 
+import re
 from typing import Any
 
 from bmigym.core.arrays import Array
@@ -12,7 +13,8 @@ from bmigym.data.roles import Roles
 from bmigym.data.selection import trial_labels
 from bmigym.data.source import Reference, Source
 from bmigym.data.timed import is_timed
-from bmigym.data.units import metres_in, settle_length_unit, spikes_a_bin
+from bmigym.data.unit_names import metres_in
+from bmigym.data.units import settle_length_unit, spikes_a_bin
 
 
 def converted(
@@ -89,7 +91,9 @@ def _target_scale(
 def _counts_unit(source: Source, roles: Roles) -> str | None:
     """What the file itself shows the counts to be, if anything."""
     name = roles.counts[0].name
-    if str(source.unit(name)).lower() in ("hz", "spikes/s", "spikes/second", "1/s"):
+    # A matrix such as `spikes_20_Hz` is named after its bins, and not after its values.
+    is_pace = len(roles.counts) == 1 and re.search(r"\d[\W_]hz$", name, re.I)
+    if not is_pace and str(source.unit(name)).lower() in ("hz", "spikes/s", "spikes/second", "1/s"):
         return "hz"
     from_spike_times = is_timed(source, roles) and name not in source.clocks
     return "spikes" if source.is_ours or from_spike_times else None

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.data.names import NameIndex, families, listed, unambiguous, unit_in_name
+from bmigym.data.names import NameIndex, families, listed, unambiguous
 from bmigym.data.options import Names
+from bmigym.data.unit_names import stated_unit
 
 _COLUMNS = re.compile(r"(.+)\[\s*(\d*\s*:\s*\d*|\d+(?:\s*,\s*\d+)*)\s*\]")
-_UNIT_SUFFIX = re.compile(r"[_ ](m|cm|mm|um|s|sec|ms|us|hz)$|[a-z](Ms|Sec|Cm|Mm)$")
 
 
 class Reference(NamedTuple):
@@ -73,8 +73,7 @@ class Source:
 
     def unit(self, name: str) -> str | None:
         """The unit that the file states for a variable, beside it or in its name."""
-        suffix = _UNIT_SUFFIX.search(name)
-        return self.units.get(name) or unit_in_name(name) or (suffix and (suffix[1] or suffix[2]))
+        return self.units.get(name) or stated_unit(name, ["hz"])
 
     def setting(self, name: str) -> Any:
         """The first value of the variable `name`, or None where there is no such variable."""

@@ -2,59 +2,21 @@
 
 import math
 import re
-from collections.abc import Container
 from typing import Any
 
 import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_positive
-from bmigym.data.names import last_part, listed, plain_name, unit_in_name
+from bmigym.data.names import last_part, listed, plain_name
 from bmigym.data.options import IncompleteFileError, LoadOptions, LoadReport, option
 from bmigym.data.source import Source, is_ragged
+from bmigym.data.unit_names import metres_in, seconds_in, stated_unit  # noqa: F401
 
-_METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "μm": 1e-6, "in": 0.0254, "inch": 0.0254}
-_SECONDS = {
-    name: seconds
-    for seconds, names in {
-        1.0: "s sec second seconds",
-        1e-3: "ms msec millisecond milliseconds",
-        1e-6: "us μs microsecond microseconds",
-    }.items()
-    for name in names.split()
-}
 _BIN_WIDTH = re.compile(r"(bin(width|size|length|duration)?|dt|timestep)(s|sec|ms)?")
 _WORKSPACE = (1e-3, 10.0)  # Metres. A span outside this means a wrong unit.
 _BINS_SAMPLED = 500
 _MAX_MEAN_RATE = 300.0  # Hz, over all channels. Threshold crossings stay well below it.
-
-
-def metres_in(unit: object) -> float | None:
-    """Metres in a unit of length, or None for anything else.
-
-    >>> metres_in("Centimeters"), metres_in("mm"), metres_in("pixels")
-    (0.01, 0.001, None)
-    """
-    short = re.sub(r"met(er|re)s?$", "m", str(unit).strip().casefold())
-    for prefix, letter in (("centi", "c"), ("milli", "m"), ("micro", "u")):
-        short = short.replace(prefix, letter)
-    return _METRES.get(short)
-
-
-def seconds_in(unit: object) -> float | None:
-    """Seconds in a unit of time, or None for anything else."""
-    return _SECONDS.get(str(unit).strip().casefold())
-
-
-def stated_unit(name: str, others: Container[str] = ()) -> str | None:
-    """The unit that ends a column's name: in brackets, or a length, a time or one of `others`.
-
-    >>> stated_unit("x (mm)"), stated_unit("dx_um"), stated_unit("x"), stated_unit("f_mV", ["mv"])
-    ('mm', 'um', None, 'mV')
-    """
-    ends = (name[mark.end() :].strip() for mark in re.finditer(r"[\s_/-]", name))
-    known = (end for end in ends if metres_in(end) or seconds_in(end) or end.casefold() in others)
-    return unit_in_name(name) or next(known, None)
 
 
 def in_seconds(source: Source, name: str, values: Any) -> Any:
@@ -86,7 +48,7 @@ def asked_bin_width(source: Source, options: LoadOptions) -> float | None:
     if isinstance(asked, str):
         number = re.fullmatch(r"\s*(\d*\.?\d+(?:e-?\d+)?)\s*(m?s)?\s*", asked)
         if number:
-            asked = float(number[1]) * _SECONDS[number[2] or "s"]
+            asked = float(number[1]) * (1e-3 if number[2] == "ms" else 1.0)
         else:
             name = source.resolve(asked, "bin_width")[0].name
             asked = in_seconds(source, name, _single_value(source, name))

@@ -93,6 +93,24 @@ def test_a_clock_may_be_dates_and_is_never_read_in_the_wrong_unit(load, reaches)
         load(table | {"time (min)": ms / 60_000}, ".csv")
 
 
+@pytest.mark.parametrize("spelled", ["target_{}_MM", "TARGET_{}_MM", "target {} millimeters"])
+def test_a_unit_that_ends_a_name_is_read_in_any_spelling(load, reaches, spelled):
+    table = {f"unit_{k}_Hz": 20.0 * counts for k, counts in enumerate(reaches.spikes.T)}
+    table["TIME_MS"] = 50 * np.arange(len(reaches.pos))
+    for k, axis in enumerate("xy"):
+        table[f"{axis.upper()}_CM"] = reaches.pos[:, k] / 10
+        table[spelled.format(axis)] = reaches.target[:, k]
+    recording = load(table, ".csv")
+    assert np.array_equal(recording.counts, reaches.spikes)
+    assert np.allclose(recording.position, reaches.pos / 1000)
+    assert np.allclose(recording.target, reaches.target / 1000)
+
+
+def test_counts_that_are_named_after_their_bins_are_not_read_as_rates(load, reaches):
+    recording = load({"spikes_20_Hz": reaches.spikes, "pos": reaches.pos}, **UNITS)
+    assert np.array_equal(recording.counts, reaches.spikes)
+
+
 def test_labels_stored_in_bytes_do_not_wrap(load, reaches):
     variables = {"spikes": reaches.spikes, "pos": reaches.pos, "trial": np.uint8(reaches.trial)}
     assert np.array_equal(load(variables, **UNITS).trial - 2, reaches.trial - 2)

@@ -164,6 +164,8 @@ class Equilibrium:
     def _step_load(self, load: Array, ratio: float) -> Array:
         u, done, step = np.zeros_like(self.points), 0.0, 0.5
         factor, response = self._factor, self.linear
+        if ratio != self.implant.stiffness_ratio:  # The kept factor may be too unlike this one.
+            factor, response, _ = self._linearise(u, ratio)
         while step >= _SMALLEST_STEP:
             share = min(done + step, 1.0)
             trial = (u + np.tensordot((share - done) * load, response, 1))[None]

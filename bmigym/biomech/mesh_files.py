@@ -56,6 +56,8 @@ def read_brain(
         }
         is_probe = _probe_cells(labels, probes)
         if is_probe is None:
+            if probes is None:
+                _refuse_sets(file, len(corners))
             return Surface(points, match_faces(tetrahedra)[0])
         return labelled_mesh(points, tetrahedra, is_probe, implant or Implant())
     except ValueError as error:
@@ -108,6 +110,16 @@ def _triangles(file: meshio.Mesh) -> Array:
     if not fans:
         raise ValueError("It has no triangles or tetrahedra. Export the brain's surface.")
     return np.concatenate(fans)
+
+
+def _refuse_sets(file: meshio.Mesh, cells: int) -> None:
+    """Abaqus marks parts with sets. meshio can put those on the wrong cells, so we read none."""
+    sets = {} if "gmsh:geometrical" in file.cell_data else file.cell_sets  # Gmsh has labels too.
+    if len(sets) > 1 or any(sum(map(np.size, parts)) < cells for parts in sets.values()):
+        raise ValueError(
+            f"Its element sets, {listed(sets)}, cannot mark probes. Export it with a label on each "
+            'cell, as VTU or MSH, or give probes (--probes) as "none" to mesh its outline anew.'
+        )
 
 
 def _probe_cells(labels: dict[str, Array], probes: str | None) -> Array | None:

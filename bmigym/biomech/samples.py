@@ -105,6 +105,6 @@ class StrainSamples(Storable):
             if not agrees:
                 raise ValueError(
                     f"{checkpoint} holds samples for another {name}. Use the settings that made "
-                    "it, or name another file."
+                    "it, or name another checkpoint (--out)."
                 )
         return earlier.tensors

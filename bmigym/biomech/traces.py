@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from bmigym.biomech.mesh import checked_displacements
 from bmigym.core.arrays import Array
@@ -19,9 +20,13 @@ from bmigym.data.units import metres_in, seconds_in, stated_unit, usual_step
 from bmigym.data.variables import read_variables
 
 _WORD = "(?:d|u|disp|displacement|sensor|pos|position)?"
-_LENGTH = "(?:m|cm|mm|um|μm)?"
-_TIME = re.compile(r"(?:t|time|times|timestamp|seconds)(?:s|sec|ms)?")
+_LENGTH = "(?:m|cm|mm|um|μm|nm)?"
+_TIME = re.compile(r"(?:t|time|times|timestamp|seconds)(?:s|(?P<unit>sec|ms))?")
+# Units that a sensor's log may have, beside those of neural recordings.
+_METRES = {"nm": 1e-9, "micron": 1e-6, "microns": 1e-6}
+_SECONDS = {"ns": 1e-9, "min": 60.0, "minutes": 60.0, "h": 3600.0, "hours": 3600.0, "days": 86400.0}
 _GAP = 5.0  # A step this many times the usual one is a break in the record.
+_NEARBY = 4  # Steps on each side, which say what is usual where the rate has dropped.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,11 @@ class Trace:
         """The seconds that each sample stands for. A break in the record counts as one step."""
         steps = np.diff(self.times)
         usual = np.quantile(steps, 0.5, method="lower")
-        return np.append(np.where(steps > _GAP * usual, usual, steps), usual)
+        long = np.flatnonzero(steps > _GAP * usual)
+        around = sliding_window_view(np.pad(steps, _NEARBY, constant_values=usual), 2 * _NEARBY + 1)
+        nearby = np.median(around[long], axis=1).clip(usual)
+        steps[long] = np.where(steps[long] > _GAP * nearby, nearby, steps[long])
+        return np.append(steps, usual)
 
     @classmethod
     def load(
@@ -70,8 +79,8 @@ class Trace:
         Parameters
         ----------
         columns : the x, y and z columns, or one `[n, 3]` variable; found by name if left out.
-        unit : "m", "cm", "mm" or "um", unless the names say it, as in `x (um)` or `x_um`.
-        time, time_unit : the clock's column and "s" or "ms", unless its name says them.
+        unit : "m", "cm", "mm", "um" or "nm", unless the names say it, as in `x (um)` or `x_um`.
+        time, time_unit : the clock's column and its unit, such as "ms", unless its name says them.
         rate : samples a second, for a file with no clock.
         """
         variables = read_variables(path)
@@ -85,14 +94,24 @@ class Trace:
 
 def length_scale(name: str, unit: str | None) -> float:
     """Metres in one unit of the column `name`, which `unit` may state but not contradict."""
-    stated = stated_unit(name)
-    metres = metres_in(unit or stated)
+    stated = stated_unit(name, _METRES)
+    if stated and stated.endswith("/s"):
+        raise ValueError(f"{name!r} is a speed. Name the displacements with columns (--columns).")
+    metres = _metres(unit or stated)
     if metres is None:
         has = f"is in {unit or stated!r}" if unit or stated else "has no stated unit"
-        raise ValueError(f"{name!r} {has}. Give unit (--unit) as m, cm, mm or um.")
-    if metres_in(stated) not in (None, metres):
+        raise ValueError(f"{name!r} {has}. Give unit (--unit) as m, cm, mm, um or nm.")
+    if _metres(stated) not in (None, metres):
         raise ValueError(f"unit is {unit!r}, but {name!r} says otherwise. Leave it out.")
     return metres
+
+
+def _metres(unit: str | None) -> float | None:
+    return metres_in(unit) or _METRES.get(str(unit).casefold())
+
+
+def _seconds(unit: str) -> float | None:
+    return seconds_in(unit) or _SECONDS.get(unit.casefold())
 
 
 def _displacements(
@@ -123,7 +142,7 @@ def _displacements(
         )
     values = pick_columns(table, list(table.columns), "displacement")
     scales = [length_scale(name, unit) for name in names]
-    units = dict.fromkeys(str(unit or stated_unit(name)) for name in names)
+    units = dict.fromkeys(str(unit or stated_unit(name, _METRES)) for name in names)
     return values * scales, f"Displacement from {listed(names)}, in {listed(units)}."
 
 
@@ -146,18 +165,20 @@ def _times(
     if (elapsed := dates_as_seconds(clock, name)) is not None:
         return elapsed, f"Time from {name}."
     values = pick_columns(pd.DataFrame({name: clock}), name, "time")[:, 0]
-    stated = stated_unit(name) or name
-    seconds = seconds_in(unit or stated)
-    if seconds_in(stated) not in (None, seconds):
+    joined = _TIME.fullmatch(plain_name(last_part(name)))
+    stated = stated_unit(name, _SECONDS) or (joined and joined["unit"]) or last_part(name)
+    seconds = _seconds(unit or stated)
+    if _seconds(stated) not in (None, seconds):
         raise ValueError(f"time_unit is {unit!r}, but {name!r} says otherwise. Leave it out.")
     if seconds:
         return values * seconds, f"Time from {name}, in {unit or stated}."
     # As for bin widths: a bare step of 0.01 is in seconds, but one of 10 could be anything.
-    if unit is None and stated == name and 1e-4 <= usual_step(np.diff(values), name) < 0.999:
+    bare = unit is None and stated == last_part(name)
+    if bare and 1e-4 <= usual_step(np.diff(values), name) < 0.999:
         return values, f"Time from {name}, which states no unit and is taken to be in seconds."
     raise ValueError(
-        f"The unit of {name!r} is not plain. Give time_unit (--time-unit) as s or ms, or give "
-        "rate (--rate)."
+        f"The unit of {name!r} is not plain. Give time_unit (--time-unit) as h, min, s, ms, us "
+        "or ns, or give rate (--rate)."
     )
 
 

@@ -112,9 +112,9 @@ def monitor_trace(
     ],
     monitor: Monitor = None,
     columns: Annotated[str | None, typer.Option(help="The displacements, as x,y,z.")] = None,
-    unit: Annotated[str | None, typer.Option(help="Theirs: m, cm, mm or um.")] = None,
+    unit: Annotated[str | None, typer.Option(help="Theirs: m, cm, mm, um or nm.")] = None,
     time: Annotated[str | None, typer.Option(help="The clock's column.")] = None,
-    time_unit: Annotated[str | None, typer.Option(help="Its unit: s or ms.")] = None,
+    time_unit: Annotated[str | None, typer.Option(help="Its unit, such as s or ms.")] = None,
     rate: Annotated[float | None, typer.Option(help="Samples a second, with no clock.")] = None,
     threshold: Annotated[float, typer.Option(help="The strain that raises an alarm.")] = 0.05,
     volume: Annotated[float, typer.Option(help="The m³ allowed above the threshold.")] = 1e-9,
@@ -127,6 +127,8 @@ def monitor_trace(
     from bmigym.biomech.cached import as_monitor
 
     limits = Limits(threshold, volume, tolerated, dose)
+    if monitor is None:
+        print("No --monitor was given, so this is for the default implant.", file=sys.stderr)
     if str(trace) == "-":
         _follow_stream(as_monitor(monitor).watch(limits), unit, rate)
         return
@@ -137,6 +139,7 @@ def monitor_trace(
 
 
 def _report(monitor: "StrainMonitor", record: "Trace", limits: "Limits", out: Path) -> None:
+    import numpy as np
     import pandas as pd
 
     from bmigym.biomech import write_fields
@@ -146,25 +149,36 @@ def _report(monitor: "StrainMonitor", record: "Trace", limits: "Limits", out: Pa
 
     readings, durations = monitor.watch(limits).follow(record, progress=True), record.durations
     peak = int(readings["exposure"].argmax())
+    skipped = np.diff(record.times) - durations[:-1]
     print(*record.notes, sep="\n")
     print(
-        f"{len(readings):,} samples cover {durations.sum():,.6g} s, not counting breaks.\n"
-        f"Highest exposure {readings['exposure'][peak]:.3g} at {record.times[peak]:.6g} s; "
+        f"{len(readings):,} samples cover {durations.sum():,.6g} s. Breaks, which add no dose: "
+        f"{np.count_nonzero(skipped):,}, of {skipped.sum():,.6g} s in all.\n"
+        f"Highest exposure {readings['exposure'][peak]:.3g} at {_clock(record.times[peak])} s; "
         f"largest volume above {limits.threshold:g} strain {1e9 * readings['volume'].max():.3g} "
         f"mm³; highest dose {readings['dose'].iloc[-1]:.4g} strain · s.\n"
     )
     raised = readings.filter(like="alarm_").rename(columns=lambda name: name[len("alarm_") :])
     alarms = {
         "seconds": durations @ raised,
-        "first_at": raised.where(raised).mul(record.times, axis=0).min(),
+        "first_at": [
+            _clock(record.times[on.argmax()]) if on.any() else "-" for on in raised.values.T
+        ],
     }
-    print_table(pd.DataFrame(alarms, dtype=float).rename_axis("alarm"), digits=5)
-    field = monitor.field(record.displacements[peak])
+    print_table(pd.DataFrame(alarms).rename_axis("alarm"), digits=5)
+    # In proportion beyond the range, as the readings are: the emulator itself fades to zero there.
+    beyond = max(float(np.linalg.norm(record.displacements[peak])) / monitor.reach, 1)
+    field = beyond * monitor.emulator.strain(record.displacements[[peak]] / beyond)[0]
     write_table(readings, out / "readings.csv")
     save_figure(plot_readings(readings, record.displacements), out / "readings.png")
     save_figure(plot_fields(monitor.mesh, field), out / "peak.png")
     write_fields(out / "peak.vtu", monitor.mesh, strain=field)
     print(f"Saved readings.csv, readings.png, peak.png and peak.vtu in {out}")
+
+
+def _clock(seconds: float) -> str:
+    """To the microsecond, however far from zero a clock starts."""
+    return f"{seconds:.6f}".rstrip("0").rstrip(".")
 
 
 def _follow_stream(watch: "Watch", unit: str | None, rate: float | None) -> None:

@@ -138,6 +138,17 @@ def test_labels_of_a_users_volume_mesh_are_asked_for(simulator, tmp_path):
     assert read_brain(path, probes="none").contains(mesh.probe_centres).all()
 
 
+def test_probes_marked_by_element_sets_are_not_silently_dropped(simulator, tmp_path):
+    mesh, path = simulator.mesh, tmp_path / "own.inp"
+    cells, numbers = [("tetra", mesh.tetrahedra)], np.arange(len(mesh.tetrahedra))
+    meshio.Mesh(mesh.points, cells, cell_sets={"PROBES": [numbers[mesh.tissue :]]}).write(path)
+    with pytest.raises(ValueError, match="element sets, PROBES"):
+        read_brain(path)
+    assert isinstance(read_brain(path, probes="none"), Surface)
+    meshio.Mesh(mesh.points, cells, cell_sets={"ALL": [numbers]}).write(path)
+    assert isinstance(read_brain(path), Surface)
+
+
 def test_a_section_shows_probes_at_their_size(simulator, implant):
     section = Section.across_array(simulator.mesh, 300)
     shown = section.probes.mean() * section.width**2

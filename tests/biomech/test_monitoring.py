@@ -1,3 +1,4 @@
+import meshio
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,7 +56,10 @@ def test_traces_as_people_save_them(tmp_path, text, options):
         ("t,a,b,c\n" + ROWS, {"unit": "um"}, "from: t, a, b, c"),
         ("n,x,y,z\n" + ROWS, {"unit": "um"}, "--rate"),
         ("t,x,y,z\n0,1,1,1\n10,1,1,1\n20,1,1,1\n", {"unit": "um"}, "--time-unit"),
-        ("t (min),x,y,z\n" + ROWS, {"unit": "um"}, "--time-unit"),
+        ("t (frames),x,y,z\n" + ROWS, {"unit": "um"}, "--time-unit"),
+        ("t (min),x,y,z\n" + ROWS, {"unit": "um", "time_unit": "s"}, "says otherwise"),
+        ("t,x (nm),y (nm),z (nm)\n" + ROWS, {"unit": "um"}, "says otherwise"),
+        ("t,x (um/s),y (um/s),z (um/s)\n" + ROWS, {"unit": "um"}, "is a speed"),
         ("t_s,x,y,z\n" + ROWS + "1,1,1,1\n", {"unit": "um"}, "row 4"),
         ("t_s,x,y,z\n" + ROWS + "2,1,,1\n", {"unit": "um"}, "row 4"),
     ],
@@ -63,6 +67,21 @@ def test_traces_as_people_save_them(tmp_path, text, options):
 def test_unclear_traces_name_the_cause(tmp_path, text, options, message):
     with pytest.raises(ValueError, match=message):
         load(tmp_path, text, **options)
+
+
+@pytest.mark.parametrize(
+    ("clock", "seconds"), [("time_min", 60), ("hours", 3600), ("timems", 1e-3), ("t (ns)", 1e-9)]
+)
+def test_a_unit_in_a_name_is_not_taken_for_another(tmp_path, clock, seconds):
+    trace = load(tmp_path, f"{clock},x_nm,y (microns),z_um\n{ROWS}", time=clock)
+    np.testing.assert_allclose(trace.times, np.multiply(TIMES, seconds))
+    np.testing.assert_allclose(trace.displacements, MICRONS * [1e-9, 1e-6, 1e-6])
+
+
+def test_a_slower_stretch_is_no_break_but_can_hold_one():
+    steps = np.r_[np.full(100, 0.001), np.full(20, 0.1), 60, np.full(20, 0.1)]
+    trace = Trace(np.r_[0, steps].cumsum(), np.zeros((len(steps) + 1, 3)))
+    np.testing.assert_allclose(trace.durations[:-1], np.where(steps == 60, 0.1, steps))
 
 
 def test_a_matrix_either_way_round(tmp_path):
@@ -118,3 +137,16 @@ def test_commands_train_then_monitor_a_file_and_a_stream(tmp_path):
     assert float(lines.splitlines()[1].split(",")[1]) == pytest.approx(expected[0], rel=0.02)
     with pytest.raises(ValueError, match="probe_modulus"):
         run("select", "stiffness=3")
+
+
+def test_the_report_keeps_a_late_clock_and_a_peak_beyond_the_range(monitor, tmp_path):
+    monitor.save(saved := tmp_path / "monitor.npz")
+    rows = [f"{1_700_000_000 + t},0,0,{z}" for t, z in [(0, 0), (0.5, 0), (1, 0), (60.25, -5000)]]
+    (tmp_path / "trace.csv").write_text("\n".join(["t_s,x_um,y_um,z_um", *rows]))
+    line = ["strain", "monitor", tmp_path / "trace.csv", "--monitor", saved, "--out", tmp_path]
+    printed = CliRunner().invoke(app, list(map(str, line)), catch_exceptions=False).stdout
+    assert printed.count("1700000060.25") == 4  # The peak, and three alarms.
+    assert "1, of 58.75 s" in printed
+    field = meshio.read(tmp_path / "peak.vtu").cell_data["strain"][0]
+    highest = pd.read_csv(tmp_path / "readings.csv")["exposure"].max()
+    assert monitor.mesh.around_probes(field).max() == pytest.approx(highest, rel=0.02)

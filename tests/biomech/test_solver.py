@@ -121,6 +121,13 @@ def test_only_the_ratio_of_the_moduli_matters(simulator, implant):
     assert np.abs(simulator.solve(load) - rebuilt).max() > 0.05 * rebuilt.max()
 
 
+def test_a_ratio_far_from_the_implants_still_solves(simulator, implant):
+    load, silicon = [0, 0, 1e-5], replace(implant, probe_modulus=170e9)
+    rebuilt = StrainSimulator(silicon, order=1, brain=simulator.mesh).solve(load)
+    solved = simulator.solve(load, silicon.stiffness_ratio)
+    np.testing.assert_allclose(solved, rebuilt, atol=1e-5 * rebuilt.max())
+
+
 def test_a_skull_raises_the_strain_from_sideways_movement(simulator, implant):
     held = StrainSimulator(replace(implant, support="skull"), elements=1, order=1)
     assert held.exposure([1e-5, 0, 0]).mean() > 5 * simulator.exposure([1e-5, 0, 0]).mean()

@@ -78,8 +78,9 @@ def split_names(flags: list[str] | None) -> list[str]:
     return [name.strip() for flag in flags or () for name in flag.split(",") if name.strip()]
 
 
-def refuse_to_overwrite(output: Path, inputs: list[Path | str | None]) -> None:
-    """Raise if `output` is one of the files that the command reads."""
-    for name in filter(None, inputs):
-        if output.exists() and Path(name).exists() and output.samefile(name):
+def refuse_to_overwrite(output: Path, inputs: list[object]) -> None:
+    """Raise if `output` is a file that one of the command's `inputs` names."""
+    for name in inputs:
+        named = isinstance(name, str | Path) and Path(name).exists()
+        if named and output.exists() and output.samefile(str(name)):
             raise ValueError(f"--save would overwrite {name}. Give another name.")

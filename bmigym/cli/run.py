@@ -73,7 +73,7 @@ def run(
     names, pixels = flags.split_names(agent) or [usual], flags.parse_size(size)
     if save:
         check_save_path(save, system)
-        flags.refuse_to_overwrite(save, [subject, *names])
+        flags.refuse_to_overwrite(save, [subject, *names, *chosen.values()])
     if export:
         check_export(export, speed, pixels, fps)
     if render or export:

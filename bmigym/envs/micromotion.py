@@ -14,7 +14,7 @@ from bmigym.biomech.monitor import SPREAD, StrainMonitor
 from bmigym.biomech.section import Section
 from bmigym.core.arrays import Array
 from bmigym.core.bound import BoundKernel
-from bmigym.core.checks import check_number, check_positive
+from bmigym.core.checks import check_number, check_positive, check_type
 from bmigym.core.files import PathLike
 from bmigym.core.jit import kernel
 from bmigym.core.rng import normal_pair, random_bits
@@ -50,6 +50,7 @@ class MicromotionWorld(World):
         check_number("price", price, 0)
         check_positive("step_seconds", step_seconds, 60, "s")
         check_number("duration", duration, step_seconds, unit="s")
+        check_type("motion", motion, Micromotion | None, "Pass Micromotion(head=...).")
         if implant is not None and monitor is not None:
             raise ValueError("Give an implant or a monitor, not both: a monitor has its implant.")
         low, high = np.zeros(OBSERVED, np.float32), np.full(OBSERVED, _LARGEST, np.float32)

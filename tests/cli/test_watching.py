@@ -63,6 +63,11 @@ def test_saved_decoders_and_users_own_agents(bmigym):
     assert "would overwrite" in bmigym(f"{common} --save mine.npz")
 
 
+def test_saving_spares_a_file_that_a_setting_names(bmigym):
+    Path("monitor.npz").write_text("an hour of solving")
+    assert "would overwrite" in bmigym("run micro --set monitor=monitor.npz --save monitor.npz")
+
+
 def test_play_reports_its_timekeeping_and_saves(bmigym):
     assert "Simulated 0.20 s" in bmigym("play --decoder oracle --seconds 0.2")
     (saved,) = Path("results").iterdir()
@@ -102,6 +107,7 @@ def test_no_display_names_the_export_option(bmigym, monkeypatch, line):
         ("run CenterOut --export out.gif --size big", "like 1280x720"),
         ("run stim --save out.mat", "must end in .npz,"),
         ("run stim --trials 3", "trials"),
+        ("run micro --set motion=3", "Pass Micromotion"),
         ("play wrist", "has no cursor"),
         ("replay missing.npz", "missing.npz"),
     ],

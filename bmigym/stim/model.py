@@ -16,7 +16,7 @@ from bmigym.stim.domain import Boundary, Grid
 from bmigym.stim.modes import Modes
 from bmigym.stim.numerical_modes import NumericalModes
 from bmigym.stim.prior import Bounds
-from bmigym.stim.roughness import has_structure, roughness
+from bmigym.stim.roughness import has_structure, roughness, uneven_noise
 from bmigym.stim.sine_modes import SineModes, sines_are_exact
 from bmigym.stim.walls import wall_lift
 
@@ -99,6 +99,7 @@ class LatentForceModel(Storable):
             if inverse:
                 lift = wall_lift(array, grid, max(most, floor, self.noise or 0))
                 array = array if lift is None else array - lift
+                most = max(most, uneven_noise(inner, axes))
             else:
                 edges = sharpest > max(_EDGE * peak, _EDGE_OVER_NOISE * most)
                 linear = edges if self.interpolation == "auto" else self.interpolation == "linear"

@@ -1,7 +1,8 @@
 """Marginal likelihood for data at scattered points."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,7 +16,8 @@ _FIT_VALUES, _FIT_TIMES = 900, 8  # The prior is fitted to about this many value
 _AUDIBLE = 1e-3  # Squared noises.
 _FEW_POINTS = 60  # These cost less to keep than to reduce.
 _GUESSED_LENGTHS, _GUESSED_TIMES = np.arange(1, 6) / 6, np.arange(1, 6, 2) / 6  # Of the log range.
-_GUESSED_NOISES = (0.25, 0.05, 5e-3)  # Of the signal.
+_GUESSED_NOISES, _QUIET_NOISES = (0.25, 0.05, 5e-3), (5e-3, 3e-4, 2e-5)  # Of the signal.
+_UNEXPLAINED = 0.5  # Of the readings' spread. A guess with more noise may have missed their modes.
 _NUDGE = 1e-2  # Of the logarithm of the time scale, for its derivatives.
 # In the logarithm of a length scale. The first is a loose prior about the best guess.
 _LENGTH_SPREAD, _LEAST_DOUBT, _WIDEST_DOUBT = 0.75, 0.04, 0.5
@@ -29,7 +31,12 @@ def fit_scattered(values: Array, sensors: Sensors, bounds: Bounds) -> list[tuple
     if bounds.low == bounds.high:
         return [(1.0, bounds.low)]
     likelihood = _Likelihood(*_thinned(values, sensors))
-    start = min(likelihood.guesses(bounds), key=lambda guess: guess[0])[1]
+    best = min(likelihood.guesses(bounds, _GUESSED_NOISES), key=itemgetter(0))
+    if best[1].noise > _UNEXPLAINED * values.std():
+        # In a thin box the prior's potential is nearly all in modes along it, which a dipole across
+        # it leaves silent. Its own modes stand out only against far less noise.
+        best = min(best, *likelihood.guesses(bounds, _QUIET_NOISES, 0), key=itemgetter(0))
+    start = best[1]
     # Few or noisy readings leave the likelihood nearly flat down to the shortest length scale.
     origin, pull = start.logs(), np.zeros_like(bounds.logs[0])
     pull[1 : 1 + len(start.length_scale)] = 2 / _LENGTH_SPREAD**2
@@ -63,7 +70,9 @@ class _Likelihood:
     def __init__(self, values: Array, sensors: Sensors) -> None:
         self._values, self._sensors = values, sensors
 
-    def guesses(self, bounds: Bounds) -> Iterator[tuple[float, Prior]]:
+    def guesses(
+        self, bounds: Bounds, noises: Sequence[float], audible: float = np.inf
+    ) -> Iterator[tuple[float, Prior]]:
         """Priors across the bounds, each at its best overall size, and their values."""
         low, high, count = bounds.low, bounds.high, self._values.size
         spans = np.divide(high.length_scale, low.length_scale) ** _GUESSED_LENGTHS[:, None]
@@ -73,9 +82,9 @@ class _Likelihood:
             spans = (high.time_scale / low.time_scale) ** _GUESSED_TIMES
             scales = np.unique(low.time_scale * spans).tolist()
         for length_scale, time_scale in itertools.product(lengths, scales):
-            signal, data, rest = self._reduced(Prior(1.0, length_scale, 1.0, time_scale), np.inf)
+            signal, data, rest = self._reduced(Prior(1.0, length_scale, 1.0, time_scale), audible)
             covariance = signal.covariance()
-            for share in _GUESSED_NOISES:
+            for share in noises:
                 noise = share * float(covariance.trace() / count) ** 0.5
                 volume, squares = self._evidence(covariance.copy(), noise, data, rest)[:2]
                 size = max((squares / count) ** 0.5, 1e-100)

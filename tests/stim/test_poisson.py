@@ -342,3 +342,24 @@ def test_a_model_saves_and_loads(tmp_path):
 def test_bad_input_names_its_cause(settings, call, message):
     with pytest.raises(ValueError, match=message):
         call(PoissonLFM((1, 1), **settings))
+
+
+@pytest.mark.parametrize("digits", [3, 4])
+def test_rounding_to_significant_digits_is_taken_as_noise(mesh, relative_rms, digits):
+    x, y = mesh((0.1, 0.1), (101, 101))
+    source = np.exp(-((x - 0.04) ** 2 + (y - 0.05) ** 2) / 2e-4)
+    model = PoissonLFM((0.1, 0.1))
+    saved = np.char.mod(f"%.{digits}g", model.direct(source).mean).astype(float)
+    assert relative_rms(model.inverse(saved).mean, source) < 0.02
+
+
+def test_scattered_readings_across_a_thin_box_are_not_taken_as_noise(mesh, relative_rms):
+    size = (0.1, 0.0125)
+
+    def potential(x, y):
+        return np.cos(np.pi * x / size[0]) * np.cos(2 * np.pi * y / size[1])
+
+    points = np.random.default_rng(0).uniform(0, size, (100, 2))
+    found = PoissonLFM(size, boundary="insulating").inverse(potential(*points.T), points)
+    eigenvalue = (np.pi / size[0]) ** 2 + (2 * np.pi / size[1]) ** 2
+    assert relative_rms(found.mean, eigenvalue * potential(*mesh(size, (41, 41)))) < 0.02

@@ -214,10 +214,10 @@ def _numbers(flag: str, text: str, *counts: int) -> "Array":
 
 
 def _conductivity(text: str) -> "Array":
-    from bmigym.stim.files import read_array
+    from bmigym.stim.files import read_conductivity
 
     if set(text.lower()) - set("0123456789.,+-e "):
-        return read_array(text)
+        return read_conductivity(text)
     return _numbers("--conductivity", text).squeeze()
 
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 import bmigym.cli.stimulate  # noqa: F401
 from bmigym.cli.app import app
-from bmigym.stim.files import read_samples
+from bmigym.stim.files import read_conductivity, read_samples
 
 X, Y = np.meshgrid(np.linspace(0, 0.1, 11), np.linspace(0, 0.05, 9), indexing="ij")
 POTENTIAL = np.sin(np.pi * X / 0.1) * np.sin(2 * np.pi * Y / 0.05)
@@ -79,7 +79,7 @@ def test_rows_that_are_no_grid_are_scattered_points_at_their_times(tmp_path):
         ("stimulate inverse in.csv --size-mm 10,5", "outside the domain"),
         ("stimulate inverse in.csv --size-mm 100", "no side for it"),
         ("stimulate inverse in.csv --size-mm 100,50 --speed 1", "both --speed and times"),
-        ("stimulate direct in.csv --size-mm 100,50", "not a known unit of source"),
+        ("stimulate direct in.csv --size-mm 100,50", "takes a source"),
     ],
 )
 def test_bad_input_names_its_cause(run, line, message):
@@ -104,4 +104,54 @@ def test_a_unit_after_an_underscore_is_converted(tmp_path):
     assert values.ravel() == pytest.approx([3e-3, 4e-3])
     assert (points[0], times) == (pytest.approx([0.01, 0.02]), pytest.approx([5e-3, 7e-3]))
     (tmp_path / "a.csv").write_text("x,y,source_mA/cm^3\n0.01,0.02,3\n")
-    assert read_samples(tmp_path / "a.csv", "source", SIZE, None).values == [3e3]
+    assert read_samples(tmp_path / "a.csv", "source", SIZE, None).values == pytest.approx([3e3])
+
+
+@pytest.mark.parametrize(
+    ("name", "quantity", "scale"),
+    [
+        ("potential_millivolts", "potential", 1e-3),
+        ("ch_1_nV", "potential", 1e-9),
+        ("V_m", "potential", 1),
+        ("potential_3_mA", "potential", 1),
+        ("source_uA_per_mm3", "source", 1e3),
+        ("u (A/cm³)", "source", 1e6),
+    ],
+)
+def test_tables_and_arrays_state_units_alike(tmp_path, name, quantity, scale):
+    table().rename(columns={"Potential (mV)": name}).to_csv(tmp_path / "a.csv", index=False)
+    np.savez(tmp_path / "a.npz", **{name: POTENTIAL * 1e3})
+    for file in "a.csv", "a.npz":
+        for variable in None, name:
+            values = read_samples(tmp_path / file, quantity, SIZE, variable).values
+            np.testing.assert_allclose(values, POTENTIAL * 1e3 * scale)
+
+
+def test_a_struct_with_times_coordinates_and_conductivity_in_other_units(tmp_path):
+    content = {"phi_mV": [POTENTIAL] * 2, "t_ms": [0, 5], "X": X, "y_cm": Y[0] * 100 - 2.5}
+    savemat(tmp_path / "a.mat", {"data": content})
+    values, _, times = read_samples(tmp_path / "a.mat", "potential", SIZE, None)
+    np.testing.assert_allclose(values[1], POTENTIAL / 1e3)
+    np.testing.assert_allclose(times, [0, 5e-3])
+    savemat(tmp_path / "b.mat", {"sigma_mS_per_cm": np.full((3, 3), 2)})
+    np.testing.assert_allclose(read_conductivity(tmp_path / "b.mat"), 0.2)
+    np.save(tmp_path / "tissue (1).npy", np.full((3, 3), 2))
+    np.testing.assert_allclose(read_conductivity(tmp_path / "tissue (1).npy"), 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({"source_mA": POTENTIAL}, "not a known unit of source"),
+        ({"f_mV": POTENTIAL}, "not a known unit of source"),
+        ({"potential": POTENTIAL}, "Use `inverse`"),
+        ({"u": POTENTIAL.T, "x": X[:, 0]}, "transpose"),
+        ({"u": POTENTIAL[:9].T, "x": X[:9].T}, "transpose"),
+        ({"u": POTENTIAL, "x": X[:, 0] ** 2 * 10}, "rise evenly"),
+        ({"u": POTENTIAL, "y": Y[0] * 2}, "correct the size"),
+    ],
+)
+def test_an_array_that_contradicts_its_file_is_refused(tmp_path, content, message):
+    np.savez(tmp_path / "a.npz", **content)
+    with pytest.raises(ValueError, match=message):
+        read_samples(tmp_path / "a.npz", "source", SIZE, None)

@@ -19,7 +19,7 @@ def identify(
     input: Annotated[list[str] | None, Option(help="Input column or variable; repeatable.")] = None,
     output: Annotated[str | None, Option(help="Output column or variable.")] = None,
     record: Annotated[str | None, Option(help="Column that tells records apart.")] = None,
-    participant: Annotated[int | None, Option(help="Which one, from 1, if several.")] = None,
+    participant: Annotated[int | None, Option(help="Its place in the file, from 1.")] = None,
     model: Annotated[
         str, Option(help="ar, arx, polynomial, volterra, hnn or kernel.")
     ] = "polynomial",

@@ -1,6 +1,8 @@
 """Input-output records from files."""
 
-from collections.abc import Sequence
+import contextlib
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,18 +13,22 @@ import pandas as pd
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_count, finite_array
 from bmigym.core.files import PathLike
-from bmigym.data.names import listed, match_names, plain_name
+from bmigym.data.cells import dates_as_seconds
+from bmigym.data.names import last_part, listed, match_names, plain_name
 from bmigym.data.tables import pick_columns, read_table
+from bmigym.data.unit_names import seconds_in, stated_unit
 from bmigym.data.variables import ARRAY_SUFFIXES, read_variables
 
 _WRIST_DELAY = 5  # samples by which the published input was shifted
+_NUMBERED = "(id|no|nr|num|number|idx|index)?"
 _USUAL_NAMES = {
-    "input": ("u", "input", "inputs", "in", "stimulus", "angle"),
-    "output": ("y", "output", "out", "response", "eeg"),
-    "record": ("record", "realization", "realisation", "trial"),
-    "participant": ("participant", "subject"),
-    "time": ("time", "t"),
+    "input": "u|inputs?|in|stimulus|angle",
+    "output": "y|output|out|response|eeg",
+    "record": f"record|(reali[sz]ation|trial){_NUMBERED}",
+    "participant": f"(participant|subject){_NUMBERED}",
+    "time": "t|time(stamp)?",
 }
+_ROUNDED_STEPS = 5  # Fewer long steps than this are lost samples, even if they keep near a line.
 _MAX_MATRIX_COLUMNS = 64
 
 
@@ -90,7 +96,12 @@ def load_records(
 
 
 def _usual(role: str, names: Sequence[str]) -> list[str]:
-    return [name for name in names if plain_name(name.rpartition(".")[2]) in _USUAL_NAMES[role]]
+    def plain(name: str) -> str:
+        if role == "time" and seconds_in(unit := stated_unit(name)):
+            name = name.removesuffix(str(unit))
+        return plain_name(last_part(name.removesuffix(".")))
+
+    return [name for name in names if re.fullmatch(_USUAL_NAMES[role], plain(name))]
 
 
 def _signal_names(
@@ -123,15 +134,25 @@ def _from_table(
     values, rows = pick_columns(table, names, "the signals"), np.arange(len(table))
     people = _usual("participant", others)
     codes = _codes(table[people[0]]) if people else np.zeros(len(table), dtype=int)
-    rows = rows[codes == _participant_index(participant, codes.max(initial=0) + 1)]
+    who = table[people[0]].replace("", None).dropna().unique() if people else ()
+    rows = rows[codes == _participant_index(participant, codes.max(initial=0) + 1, who)]
     labels = match_names(record, others, "the record") if record else _usual("record", others)
     pieces = [rows]
     if labels:
         codes = np.column_stack([_codes(table[label]) for label in labels])[rows]
         pieces = np.split(rows, np.flatnonzero(np.diff(codes, axis=0).any(axis=1)) + 1)
+        if len(pieces) > max(len(rows) / 2, 2):
+            raise ValueError(
+                f"{listed(labels)} changes on most rows, and each change starts a new record. Sort "
+                "the rows by record and then by time, or rename a column that only numbers them."
+            )
     for name in _usual("time", others):
-        if table[name].dtype.kind in "fiu":
-            _check_even_steps(name, table[name].to_numpy(dtype=float), pieces)
+        clock = table[name].to_numpy()
+        time = clock.astype(float) if clock.dtype.kind in "fiu" else None
+        with contextlib.suppress(ValueError):  # The model does not need times that are unreadable.
+            time = dates_as_seconds(clock, name) if time is None else time
+        if time is not None:
+            _check_even_steps(name, time, pieces)
     return InputOutput(
         [values[p, 1:] for p in pieces], [values[p, 0] for p in pieces], tuple(names)
     )
@@ -147,7 +168,11 @@ def _check_even_steps(name: str, time: Array, pieces: list[Array]) -> None:
         steps = np.diff(time[rows])
         # Rounded times may repeat or jitter, so only going back or a clear gap is a fault.
         usual = np.median(steps[steps > 0]) if (steps > 0).any() else 0.0
-        for index in np.flatnonzero((steps < 0) | (steps > 1.6 * usual))[:1]:
+        long = steps > 1.6 * usual
+        if long.sum() >= _ROUNDED_STEPS and np.isfinite(steps).all():
+            # 800 Hz in whole milliseconds has steps of 1 and 2, but never strays from a line.
+            long &= np.ptp(_off_line(time[rows])) > 1.2 * usual
+        for index in np.flatnonzero((steps < 0) | long)[:1]:
             raise ValueError(
                 f"{name} goes from {time[rows[index]]:g} to {time[rows[index + 1]]:g} at data row "
                 f"{rows[index + 1] + 1}, but samples must be evenly spaced and in order. Sort or "
@@ -155,10 +180,17 @@ def _check_even_steps(name: str, time: Array, pieces: list[Array]) -> None:
             )
 
 
-def _participant_index(participant: int | None, count: int) -> int:
+def _off_line(time: Array) -> Array:
+    samples, elapsed = np.arange(len(time)), time - time[0]
+    return elapsed - np.polyfit(samples, elapsed, 1)[0] * samples
+
+
+def _participant_index(participant: int | None, count: int, labels: Iterable[object] = ()) -> int:
     if participant is None and count > 1:
+        order = [f"{number} for {label}" for number, label in enumerate(labels, 1)]
         raise ValueError(
-            f"The file holds {count} participants. Choose with --participant, 1 to {count}."
+            f"The file holds {count} participants. Choose with --participant, 1 to {count}"
+            + (f": {listed(order)}." if order else ".")
         )
     check_count("participant", 1 if participant is None else participant, 1, count)
     return (participant or 1) - 1

@@ -36,7 +36,8 @@ class Records:
             inputs = [finite_array("u", record) for record in _as_sequence(u)]
         else:
             array = finite_array("u", u)
-            inputs = [array] if len(outputs) == 1 and array.shape[:1] != (1,) else [*array]
+            alone = len(outputs) == 1 and (array.ndim == 1 or array.shape[:1] != (1,))
+            inputs = [array] if alone else [*array]
         wanted = [len(output) for output in outputs]
         found = [len(record) if record.ndim in (1, 2) else 0 for record in inputs]
         if found != wanted or len({record.shape[1:] for record in inputs}) > 1:

@@ -31,12 +31,14 @@ class LinearApproximation:
 def line_powers(u: Signal, y: Signal) -> dict[str, float]:
     """Percent of the output's power at excited lines, other odd lines and other even lines.
 
-    Each record is one period. Under an odd multisine, even lines come from even nonlinearities
-    such as rectification, and the other odd lines from odd ones such as saturation.
+    Each record is whole periods, and a line is excited if it has a thousandth of the strongest
+    one's input power. Under an odd multisine, even lines come from even nonlinearities such as
+    rectification, and the other odd lines from odd ones such as saturation.
     """
     _, outputs, excited = _lines(u, y)
     power = (np.abs(outputs) ** 2).sum(axis=0)
-    odd = np.arange(len(power)) % 2 == 1
+    periods = np.gcd.reduce(np.flatnonzero(excited))
+    odd = np.arange(len(power)) // (periods & -periods) % 2 == 1  # Odd factors keep the parity.
     kinds = {"excited": excited, "odd": odd & ~excited, "even": ~odd & ~excited}
     return {name: float(100 * power[lines].sum() / power.sum()) for name, lines in kinds.items()}
 

@@ -26,8 +26,9 @@ def test_steps_and_noise():
     assert power[20 * 20 :].sum() < 1e-3 * power.sum()
 
 
-def test_line_powers_of_a_cubic_of_one_tone():
-    u = np.cos(2 * np.pi * np.arange(64) / 64)
+@pytest.mark.parametrize("periods", [1, 3, 6])
+def test_line_powers_of_a_cubic_of_one_tone(periods):
+    u = np.cos(2 * np.pi * np.arange(64 * periods) / 64)
     shares = sysid.line_powers(u, 4 * u**3 + 4 * u**2)  # 3 cos x + 2 cos 2x + cos 3x + 2
     assert shares == pytest.approx({"excited": 900 / 14, "even": 400 / 14, "odd": 100 / 14})
 

@@ -228,3 +228,9 @@ def test_multi_step_training_lowers_the_multi_step_error(known):
     )
     assert vaf(y, three.predict(u, y, 3)) > vaf(y, one.predict(u, y, 3))
     assert vaf(y, three.predict(u, y, 1)) < vaf(y, one.predict(u, y, 1))
+
+
+def test_a_record_of_one_sample_is_predicted():
+    u = np.random.default_rng(0).standard_normal(50)
+    model = make_identifier("arx", input_lags=0, output_lags=0).fit(u, 2 * u)
+    assert model.predict([3.0], [0.0]) == pytest.approx([6])

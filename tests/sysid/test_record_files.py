@@ -26,6 +26,10 @@ def test_a_spreadsheets_table_splits_into_records(tmp_path):
         ("a,b\n1,2\n3,4\n", "Which is the output.*a, b"),
         ("t,u,y\n0,1,2\n1,1,2\n2,1,2\n9,1,2\n", "from 2 to 9 at data row 4"),
         ("t,u,y\n0,1,2\n1,1,2\n0,1,2\n", "from 1 to 0"),
+        ("time_s,u,y\n0,1,2\n1,1,2\n0,1,2\n", "from 1 to 0"),
+        ("timestamp,u,y\n10:00:00.0,1,2\n10:00:01.0,1,2\n10:00:00.0,1,2\n", "from 1 to 0"),
+        ("subject_id,u,y\n4,1,2\n2,1,2\n", "2 participants.*1 for 4, 2 for 2"),
+        ("trial,u,y\n1,1,2\n2,1,2\n1,1,2\n2,1,2\n", "changes on most rows"),
         ("subject,u,y\n1,1,2\n2,1,2\n", "2 participants"),
         ("u,y\n1,2\n3,\n4,5\n", "row 2"),
     ],
@@ -74,3 +78,20 @@ def test_the_benchmarks_delay_is_undone(tmp_path):
     true = np.random.default_rng(0).standard_normal((2, 3, 16))
     scipy.io.savemat(tmp_path / "eeg.mat", {"data": {"u": np.roll(true, 5, axis=2), "y": true}})
     assert np.array_equal(load_wrist_eeg(tmp_path / "eeg.mat").u, true)
+
+
+def test_rounded_times_are_even_but_lost_samples_are_not(tmp_path):
+    def text(times):
+        return "t_ms,u,y\n" + "".join(f"{time:.0f},1,2\n" for time in times)
+
+    assert len(load_text(tmp_path, text(np.arange(400) * 1.25)).y[0]) == 400
+    lost = np.random.default_rng(0).random(400) < 0.1
+    for times in np.flatnonzero(~lost), np.delete(np.arange(400), 200):
+        with pytest.raises(ValueError, match="evenly spaced"):
+            load_text(tmp_path, text(times))
+
+
+@pytest.mark.parametrize("label", ["trial_id", "Trial No.", "trialNumber"])
+def test_a_numbered_trial_column_splits_records(tmp_path, label):
+    data = load_text(tmp_path, f"{label},u,y\n1,0,1\n1,0,2\n2,0,3\n2,0,4\n")
+    assert np.array(data.y).tolist() == [[1, 2], [3, 4]]

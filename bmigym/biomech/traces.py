@@ -16,15 +16,13 @@ from bmigym.core.files import PathLike
 from bmigym.data.cells import dates_as_seconds
 from bmigym.data.names import last_part, listed, match_names, plain_name
 from bmigym.data.tables import pick_columns
-from bmigym.data.units import metres_in, seconds_in, stated_unit, usual_step
+from bmigym.data.unit_names import metres_in, seconds_in, stated_unit
+from bmigym.data.units import usual_step
 from bmigym.data.variables import read_variables
 
 _WORD = "(?:d|u|disp|displacement|sensor|pos|position)?"
 _LENGTH = "(?:m|cm|mm|um|μm|nm)?"
 _TIME = re.compile(r"(?:t|time|times|timestamp|seconds)(?:s|(?P<unit>sec|ms))?")
-# Units that a sensor's log may have, beside those of neural recordings.
-_METRES = {"nm": 1e-9, "micron": 1e-6, "microns": 1e-6}
-_SECONDS = {"ns": 1e-9, "min": 60.0, "minutes": 60.0, "h": 3600.0, "hours": 3600.0, "days": 86400.0}
 _GAP = 5.0  # A step this many times the usual one is a break in the record.
 _NEARBY = 4  # Steps on each side, which say what is usual where the rate has dropped.
 
@@ -94,24 +92,16 @@ class Trace:
 
 def length_scale(name: str, unit: str | None) -> float:
     """Metres in one unit of the column `name`, which `unit` may state but not contradict."""
-    stated = stated_unit(name, _METRES)
+    stated = stated_unit(name)
     if stated and stated.endswith("/s"):
         raise ValueError(f"{name!r} is a speed. Name the displacements with columns (--columns).")
-    metres = _metres(unit or stated)
+    metres = metres_in(unit or stated)
     if metres is None:
         has = f"is in {unit or stated!r}" if unit or stated else "has no stated unit"
         raise ValueError(f"{name!r} {has}. Give unit (--unit) as m, cm, mm, um or nm.")
-    if _metres(stated) not in (None, metres):
+    if metres_in(stated) not in (None, metres):
         raise ValueError(f"unit is {unit!r}, but {name!r} says otherwise. Leave it out.")
     return metres
-
-
-def _metres(unit: str | None) -> float | None:
-    return metres_in(unit) or _METRES.get(str(unit).casefold())
-
-
-def _seconds(unit: str) -> float | None:
-    return seconds_in(unit) or _SECONDS.get(unit.casefold())
 
 
 def _displacements(
@@ -142,7 +132,7 @@ def _displacements(
         )
     values = pick_columns(table, list(table.columns), "displacement")
     scales = [length_scale(name, unit) for name in names]
-    units = dict.fromkeys(str(unit or stated_unit(name, _METRES)) for name in names)
+    units = dict.fromkeys(str(unit or stated_unit(name)) for name in names)
     return values * scales, f"Displacement from {listed(names)}, in {listed(units)}."
 
 
@@ -166,9 +156,9 @@ def _times(
         return elapsed, f"Time from {name}."
     values = pick_columns(pd.DataFrame({name: clock}), name, "time")[:, 0]
     joined = _TIME.fullmatch(plain_name(last_part(name)))
-    stated = stated_unit(name, _SECONDS) or (joined and joined["unit"]) or last_part(name)
-    seconds = _seconds(unit or stated)
-    if _seconds(stated) not in (None, seconds):
+    stated = stated_unit(name) or (joined and joined["unit"]) or last_part(name)
+    seconds = seconds_in(unit or stated)
+    if seconds_in(stated) not in (None, seconds):
         raise ValueError(f"time_unit is {unit!r}, but {name!r} says otherwise. Leave it out.")
     if seconds:
         return values * seconds, f"Time from {name}, in {unit or stated}."

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import re
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -97,7 +98,7 @@ def _shows_stray_rows(first: pa.ChunkedArray) -> bool:
 
 
 def _parsed(
-    rows: bytes | memoryview, layout: Layout, names: list[str]
+    rows: bytes | memoryview, layout: Layout, names: list[str], as_text: Sequence[str] = ()
 ) -> dict[str, pa.ChunkedArray]:
     # Arrow's threads let go of the buffer late. Were it Python's, that could abort a quick exit.
     buffer = pa.allocate_buffer(len(rows))
@@ -112,12 +113,16 @@ def _parsed(
         ),
         arrow_csv.ParseOptions(delimiter=layout.separator),
         arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(as_text, pa.string()),
             null_values=_NULLS,
             strings_can_be_null=True,
             # With decimal commas, 1.234 must not pass for a fraction.
             decimal_point=layout.decimal,
         ),
     )
+    # Arrow takes 01:02 for hours and minutes, which it may not be.
+    if clocks := [field.name for field in table.schema if pa.types.is_time(field.type)]:
+        return _parsed(rows, layout, names, clocks)
     return dict(zip(names, table.columns, strict=True))
 
 

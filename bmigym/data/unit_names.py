@@ -5,13 +5,18 @@ from collections.abc import Container
 
 from bmigym.data.names import unit_in_name
 
-_METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "μm": 1e-6, "in": 0.0254, "inch": 0.0254}
+_METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "nm": 1e-9, "in": 0.0254, "inch": 0.0254}
+_METRES |= dict.fromkeys(("um", "μm"), 1e-6)
 _SECONDS = {
     name: seconds
     for seconds, names in {
+        86_400.0: "days",
+        3600.0: "h hours",
+        60.0: "min minutes",
         1.0: "s sec second seconds",
         1e-3: "ms msec millisecond milliseconds",
         1e-6: "us μs microsecond microseconds",
+        1e-9: "ns",
     }.items()
     for name in names.split()
 }
@@ -23,10 +28,10 @@ _PER_SECOND = re.compile(r"(.+?)(?:[\s_]per[\s_]|[/_])s(?:ec)?", re.I)
 def metres_in(unit: object) -> float | None:
     """Metres in a unit of length, or None for anything else.
 
-    >>> metres_in("Centimeters"), metres_in("mm"), metres_in("pixels")
-    (0.01, 0.001, None)
+    >>> metres_in("Centimeters"), metres_in("microns"), metres_in("pixels")
+    (0.01, 1e-06, None)
     """
-    short = re.sub(r"met(er|re)s?$", "m", str(unit).strip().casefold())
+    short = re.sub(r"met(er|re)s?$|(?<=^micro)ns?$", "m", str(unit).strip().casefold())
     for prefix, letter in (("centi", "c"), ("milli", "m"), ("micro", "u")):
         short = short.replace(prefix, letter)
     return _METRES.get(short)
@@ -53,7 +58,7 @@ def stated_unit(name: str, others: Container[str] = ()) -> str | None:
         end = name[start.end() :].strip()
         if (speed := _PER_SECOND.fullmatch(end)) and metres_in(speed[1]):
             return f"{speed[1]}/s"
-        if end.casefold() == "in" or (end in ("M", "S") and not name.isupper()):
+        if end.casefold() == "in" or (len(end) == 1 and end.isupper() and not name.isupper()):
             return None
         if metres_in(end) or seconds_in(end) or end.casefold() in others:
             return end

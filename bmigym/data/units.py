@@ -11,7 +11,7 @@ from bmigym.core.checks import check_positive
 from bmigym.data.names import last_part, listed, plain_name
 from bmigym.data.options import IncompleteFileError, LoadOptions, LoadReport, option
 from bmigym.data.source import Source, is_ragged
-from bmigym.data.unit_names import metres_in, seconds_in, stated_unit  # noqa: F401
+from bmigym.data.unit_names import metres_in, seconds_in
 
 _BIN_WIDTH = re.compile(r"(bin(width|size|length|duration)?|dt|timestep)(s|sec|ms)?")
 _WORKSPACE = (1e-3, 10.0)  # Metres. A span outside this means a wrong unit.

@@ -87,10 +87,11 @@ def test_a_clock_may_be_dates_and_is_never_read_in_the_wrong_unit(load, reaches)
     ms = 2 * table.pop("Time (ms)")
     dates = pd.Timestamp("2024-03-01 10:00") + pd.to_timedelta(ms, "ms")
     spelled = [{"timestamp": dates.strftime(f"{day}%H:%M:%S.%f")} for day in ("%d.%m.%Y ", "")]
-    for clock in ({"time_us": ms * 1000}, {"timestamp": dates}, *spelled):
+    scaled = [{"time_us": ms * 1000}, {"time (min)": ms / 60_000}]
+    for clock in (*scaled, {"timestamp": dates}, *spelled):
         assert load(table | clock, ".csv").bin_width == pytest.approx(0.1)
     with pytest.raises(ValueError, match="bin width is not plain"):
-        load(table | {"time (min)": ms / 60_000}, ".csv")
+        load(table | {"time (beats)": ms / 60_000}, ".csv")
 
 
 @pytest.mark.parametrize("spelled", ["target_{}_MM", "TARGET_{}_MM", "target {} millimeters"])

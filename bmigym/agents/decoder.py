@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.decoders.base import Decoder, Steppable, as_action, check_compatible
+from bmigym.decoders.base import Decoder, Steppable, as_action, check_compatible, check_origin
 from bmigym.decoders.oracle import Oracle
 from bmigym.envs.cursor import CursorWorld
 from bmigym.envs.lookup import world_of
+from bmigym.sim.tasks import USUAL_HALF_WIDTH
 
 
 class DecoderAgent:
@@ -26,6 +27,7 @@ class DecoderAgent:
         if isinstance(decoder, Oracle) != isinstance(self, OracleAgent):
             raise TypeError("The oracle reads the intent: use OracleAgent for it, and only for it.")
         check_compatible(decoder, world.subject.channels, world.step_seconds)
+        check_origin(decoder, max(world.task.half_width, USUAL_HALF_WIDTH))
         self.decoder = copy.copy(decoder) if isinstance(decoder, Decoder) else decoder
         self._max_speed = world.task.max_speed
         self._started = False

@@ -9,7 +9,7 @@ from typing import Any
 from bmigym.agents.policy import Policy, PolicyDecoder, is_sb3_model
 from bmigym.bench.training.session import Session
 from bmigym.core.arrays import Array
-from bmigym.decoders.base import Decoder, Steppable
+from bmigym.decoders.base import Decoder, Steppable, check_compatible
 
 
 def can_decode(candidate: Any) -> bool:
@@ -36,7 +36,7 @@ def prepare(build: Callable[[], Any], session: Session) -> Steppable:
     if isinstance(decoder, Policy):
         return PolicyDecoder(decoder)
     if isinstance(decoder, Decoder) and hasattr(decoder, "channels_"):
-        return decoder
+        return _kept_as_calibrated(decoder, session)
     learned, taught = None, True
     if hasattr(decoder, "calibrate"):
         learned = decoder.calibrate(session)
@@ -48,7 +48,7 @@ def prepare(build: Callable[[], Any], session: Session) -> Steppable:
         taught = False
     decoder = learned if can_decode(learned) else decoder
     if isinstance(decoder, Decoder):
-        return decoder
+        return _kept_as_calibrated(decoder, session)
     if "torch" in sys.modules and isinstance(decoder, sys.modules["torch"].nn.Module):
         from bmigym.bench.torch_adapter import ModuleDecoder, starts_random
 
@@ -57,6 +57,14 @@ def prepare(build: Callable[[], Any], session: Session) -> Steppable:
         decoder.check_runs_are_apart(session.channels)
         if untrained:
             decoder.fit(session.open_loop_block())
+    return _Isolated(decoder)
+
+
+def _kept_as_calibrated(decoder: Decoder, session: Session) -> Steppable:
+    """Our own `step`s never write into what was learned. A subclass's may."""
+    if type(decoder).step.__module__.startswith("bmigym."):
+        return decoder
+    check_compatible(decoder, session.channels, session.bin_width)
     return _Isolated(decoder)
 
 

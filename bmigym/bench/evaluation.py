@@ -12,12 +12,12 @@ from bmigym.core.arrays import Array
 from bmigym.core.checks import check_choice, check_count
 from bmigym.core.rng import draw_key
 from bmigym.data.recording import Recording
-from bmigym.decoders.base import Steppable, check_compatible
+from bmigym.decoders.base import Steppable, check_compatible, check_origin
 from bmigym.sim.blocks import run_blocks
 from bmigym.sim.loop import Loop
 from bmigym.sim.state import Outcome
 from bmigym.sim.subject import Subject
-from bmigym.sim.tasks import GridSelection, Task, make_task
+from bmigym.sim.tasks import USUAL_HALF_WIDTH, GridSelection, Task, make_task
 
 MAX_RUNS = 65_536
 MAX_TOTAL_TRIALS = 20_000_000
@@ -117,6 +117,7 @@ def evaluate(
     )
     if control == "brain":
         check_compatible(decoder, subject.channels, loop.bin_width)
+        check_origin(decoder, max(loop.task.half_width, USUAL_HALF_WIDTH))
     elif decoder is not None:
         raise ValueError(f'With control="{control}" no decoder moves the cursor. Pass None.')
     keys = [draw_key(np.random.default_rng(int(seed) + run)) for run in range(runs)]

@@ -1,5 +1,6 @@
 """What a decoder is."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from typing import Any, Protocol, Self
@@ -15,6 +16,7 @@ from bmigym.decoders.recursion import DIVERGED_SPEED
 
 MAX_LAGS = 200
 _MIN_BINS, _SPARE_BINS = 50, 10
+_PASS_A_RECORDING = "Pass Recording(counts, position, bin_width)."
 
 
 class Steppable(Protocol):
@@ -63,6 +65,7 @@ class Decoder(Storable, ABC):
 
     def predict(self, recording: Recording) -> Array:
         """Offline velocity [bins, 2] in m/s, causally and from the counts alone."""
+        check_type("recording", recording, Recording, _PASS_A_RECORDING)
         check_compatible(self, recording.channels, recording.bin_width)
         return self._predict(recording.counts)
 
@@ -78,18 +81,22 @@ class Decoder(Storable, ABC):
     def _fit(self, recording: Recording) -> None: ...
 
     def _predict(self, counts: Array) -> Array:
-        runner = self._runner()
-        return np.concatenate([runner.step(row[None], self.centre_[None]) for row in counts])
+        runner, velocity = self._runner(), np.empty((len(counts), 2))
+        for k in range(
+            len(counts)
+        ):  # Copies, since `step` may alter its inputs or reuse its output.
+            velocity[k] = runner.step(counts[k : k + 1].copy(), self.centre_[None].copy())
+        return velocity
 
     def _runner(self) -> Self:
         """A copy that is ready for one run."""
-        runner = self._from_state(self._state())
+        runner = copy.copy(self)
         runner.reset(1)
         return runner
 
 
 def check_training_data(recording: Recording) -> None:
-    check_type("recording", recording, Recording, "Pass Recording(counts, position, bin_width).")
+    check_type("recording", recording, Recording, _PASS_A_RECORDING)
     # Silent channels need no data. A recording longer than `head` is long enough for them all.
     head = recording.counts[: max(_MIN_BINS, recording.channels + _SPARE_BINS)]
     active = int((head != head[:1]).any(axis=0).sum())
@@ -149,6 +156,24 @@ def check_compatible(decoder: object, channels: int, bin_width: float) -> None:
         raise ValueError(
             f"The decoder was fitted on a bin width of {decoder.bin_width_:g} s, but here it is "
             f"{bin_width:g} s. Pass the same bin_width to both, or calibrate again."
+        )
+
+
+def check_origin(decoder: object, half_width: float) -> None:
+    """Refuse a decoder that reads the cursor and was fitted beyond walls `half_width` metres out.
+
+    A lab's origin may be anywhere, but a simulated workspace is centred on zero.
+    """
+    if not isinstance(decoder, Decoder) or np.abs(decoder.centre_).max() <= half_width:
+        return
+    counts, cursors = np.zeros((1, decoder.channels_), np.float32), (decoder.centre_, np.zeros(2))
+    there, here = (np.array(decoder._runner().step(counts, np.array([at]))) for at in cursors)
+    if not np.array_equal(there, here):
+        x, y = decoder.centre_
+        raise ValueError(
+            f"The decoder reads the cursor, and was fitted on positions around ({x:.3g}, {y:.3g}) "
+            "m, outside this workspace, whose centre is (0, 0). Fit it on "
+            "bmigym.sim.fit.rig.centred(recording), as Subject.fit does, or widen the workspace."
         )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.data.recording import Recording
-from bmigym.decoders.linear import LinearDecoder, LinearSystem
+from bmigym.decoders.linear import LinearDecoder, LinearSystem, filtered, is_linear
 from bmigym.decoders.regression import centred_gram, solve_covariance
 
 _DOUBLINGS = 40
@@ -77,13 +77,11 @@ class KalmanDecoder(LinearDecoder):
         )
 
     def _predict(self, counts: Array) -> Array:
-        if not self.position_feedback:
+        if not (self.position_feedback and is_linear(self)):
             return super()._predict(counts)
         velocity = self._system(feedback=False).run(counts, self.centre_)
-        for keep, now, before in self.filters_:
-            from scipy.signal import lfilter
-
-            velocity = lfilter([now, before], [1, -keep], velocity, axis=0)
+        for taps in self.filters_:
+            velocity = filtered(velocity, taps)
         return velocity
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeGuard
 
 import numpy as np
 
@@ -102,7 +103,22 @@ class LinearDecoder(Decoder):
                 np.savez(file, **self.matrices())  # type: ignore[arg-type]
 
     def _predict(self, counts: Array) -> Array:
+        if not is_linear(self):
+            return super()._predict(counts)
         return self.system_.run(counts, self.centre_)
+
+
+def is_linear(decoder: object) -> TypeGuard[LinearDecoder]:
+    """Whether `system_` is all that it does, which a subclass with its own `step` breaks."""
+    return isinstance(decoder, LinearDecoder) and type(decoder).step is LinearDecoder.step
+
+
+def filtered(velocity: Array, taps: tuple[float, float, float]) -> Array:
+    """A series [bins, 2] through one of `retune`'s filters."""
+    from scipy.signal import lfilter
+
+    keep, now, before = taps
+    return lfilter([now, before], [1, -keep], velocity, axis=0)
 
 
 class FixedLinearDecoder(LinearDecoder):

@@ -10,7 +10,7 @@ from bmigym.core.arrays import Array
 from bmigym.core.checks import check_number, check_positive
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Decoder, Steppable, check_fitted
-from bmigym.decoders.linear import LinearDecoder, LinearSystem
+from bmigym.decoders.linear import LinearSystem, filtered, is_linear
 
 
 def retune(
@@ -40,7 +40,7 @@ def retune(
         keep, now, before = pole, gain * (1 - pole), 0.0
     else:
         keep, now, before = 0.0, gain / (1 - pole), -gain * pole / (1 - pole)
-    if not isinstance(decoder, LinearDecoder):
+    if not is_linear(decoder):
         return FilteredDecoder(decoder, (keep, now, before), channels, bin_width)
 
     inner = decoder.system_
@@ -66,7 +66,8 @@ class FilteredDecoder(Decoder):
     def __init__(
         self, inner: Steppable, taps: tuple[float, float, float], channels: int, bin_width: float
     ) -> None:
-        self.inner, self.taps = inner, taps
+        # A copy, or fitting the original again would change this one too.
+        self.inner, self.taps = copy.copy(inner) if isinstance(inner, Decoder) else inner, taps
         self.channels_, self.bin_width_ = channels, bin_width
         self.centre_ = getattr(inner, "centre_", np.zeros(2))
 
@@ -92,6 +93,11 @@ class FilteredDecoder(Decoder):
         self._output = keep * self._output + now * velocity + before * self._velocity
         self._velocity = velocity
         return self._output.copy()
+
+    def _predict(self, counts: Array) -> Array:
+        if not isinstance(self.inner, Decoder):
+            return super()._predict(counts)
+        return filtered(self.inner._predict(counts), self.taps)
 
     def _fit(self, recording: Recording) -> None:
         raise ValueError("Fit the decoder first, and retune it afterwards.")

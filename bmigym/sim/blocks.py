@@ -8,7 +8,7 @@ from bmigym.core.arrays import Array
 from bmigym.core.bound import BoundKernel
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Decoder, Steppable, as_action, diverged
-from bmigym.decoders.linear import LinearDecoder
+from bmigym.decoders.linear import LinearDecoder, is_linear
 from bmigym.decoders.oracle import Oracle
 from bmigym.sim.loop import Loop
 from bmigym.sim.state import TRACE
@@ -26,7 +26,7 @@ def run_blocks(loop: Loop, decoder: Steppable | None, record: bool) -> Recording
     if decoder is None:
         decoder = Oracle(loop.subject.channels, loop.bin_width)  # Such control ignores its output.
     log = _Log(loop) if record else None
-    if isinstance(decoder, LinearDecoder) and type(decoder).step is LinearDecoder.step:
+    if is_linear(decoder):
         _run_fused(loop, decoder, log)
     else:
         _run_stepped(loop, copy.copy(decoder) if isinstance(decoder, Decoder) else decoder, log)

@@ -19,6 +19,7 @@ from bmigym.data.store import Storable
 from bmigym.sim.state import Order
 
 MAX_TARGETS = 10_000
+USUAL_HALF_WIDTH = 0.2  # metres
 
 
 def whole_bins(seconds: float, bin_width: float) -> int:
@@ -99,7 +100,7 @@ class Task(Storable, ABC):
         """Metres from the centre to the workspace's walls."""
         if self.workspace is not None:
             return self.workspace / 2
-        return max(0.2, 1.5 * self.target_range)
+        return max(USUAL_HALF_WIDTH, 1.5 * self.target_range)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,8 +1,13 @@
+import collections
 import dataclasses
+import functools
 import importlib
+import logging
 import subprocess
 import sys
+import uuid
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,10 +17,11 @@ from sklearn.metrics import r2_score
 from bmigym import Subject
 from bmigym.bench import calibrate, evaluate
 from bmigym.bench.suites.entrants import Entrant
-from bmigym.bench.suites.fingerprints import code_digest
+from bmigym.bench.suites.fingerprints import code_digest, state_digest
 from bmigym.bench.suites.report import TIMINGS
 from bmigym.bench.suites.run import run_suite
 from bmigym.bench.suites.suite import Condition, Suite
+from bmigym.decoders import Decoder
 from bmigym.sim import BaselineDrift
 
 SUITE = Suite(
@@ -231,6 +237,51 @@ def test_settings_from_outside_the_code_are_not_mistaken_either(tmp_path, monkey
     ]
     assert results[0]["offline_r2"] > 0.5 > results[1]["offline_r2"]
     assert results[0]["latency"] == results[2]["latency"]
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    gain: int
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        Slotted,
+        lambda n: collections.deque(maxlen=n),
+        lambda n: functools.partial(np.multiply, n),
+        lambda n: lambda counts: n * counts,
+        lambda n: lambda counts, gain=n: gain * counts,
+        lambda n: Slotted(n).__repr__,
+        lambda n: {n, "channel"},
+        lambda n: np.array([n, None]),
+        lambda n: numba.njit(lambda counts: n * counts),
+        lambda n: (n, logging.getLogger(str(uuid.uuid4()))),
+        range,
+        np.random.default_rng,
+    ],
+)
+def test_a_setting_is_seen_wherever_it_is_held(holding):
+    first, again, other = (state_digest({"setting": holding(n)}) for n in (1, 1, 2))
+    assert first == again != other
+
+
+def test_a_subclass_that_adapts_meets_each_condition_as_calibrated():
+    class Adapting(Decoder):
+        _fit = LeastSquares.fit
+
+        def reset(self, batch):
+            pass
+
+        def step(self, counts, cursor):
+            self.bias -= 0.01 * (counts @ self.weights + self.bias).mean(axis=0)
+            return counts @ self.weights + self.bias
+
+    suite = dataclasses.replace(SUITE, conditions=(*SUITE.conditions, Condition("again")))
+    cells = run_suite(suite, [Adapting]).cells.query("decoder == 'Adapting'")
+    efficiency = cells.set_index(["condition", "subject"])["path_efficiency"]
+    assert efficiency["stable"].any()
+    assert efficiency["stable"].equals(efficiency["again"])
 
 
 def test_processes_and_dask_give_the_same_numbers(user_module):

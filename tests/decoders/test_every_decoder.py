@@ -9,7 +9,7 @@ import pytest
 from bmigym import Subject
 from bmigym.bench import Session, evaluate
 from bmigym.bench.training.protocols import PROTOCOLS
-from bmigym.decoders import Decoder, make_decoder, retune
+from bmigym.decoders import Decoder, KalmanDecoder, make_decoder, retune
 from bmigym.decoders.registry import DECODERS
 from bmigym.sim.tasks import CenterOut
 
@@ -93,8 +93,42 @@ def test_offline_is_online_without_a_cursor_and_bears_dead_channels(name):
     assert np.corrcoef(predicted.ravel(), part.velocity.ravel())[0, 1] > 0.5
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_offline_a_retuned_decoder_filters_what_it_gave_before(name):
+    decoder, pole = calibrated(name)[0], np.exp(-0.05 / 0.1)
+    expected = [np.zeros(2)]
+    for velocity in decoder.predict(HAND[:200]):
+        expected.append(pole * expected[-1] + (1 - pole) * 1.5 * velocity)
+    tuned = retune(decoder, 1.5, 0.1).predict(HAND[:200])
+    assert tuned == pytest.approx(np.array(expected[1:]), abs=1e-5)
+
+
+def test_fitting_again_leaves_a_retuned_decoder_alone():
+    decoder = make_decoder("bias-correction").fit(HAND)
+    tuned = retune(decoder, 2.0)
+    before = tuned.predict(HAND)
+    decoder.fit(HAND[:300])
+    assert np.array_equal(tuned.predict(HAND), before)
+
+
+def test_a_subclass_runs_its_own_step_offline_and_when_retuned():
+    class Capped(KalmanDecoder):
+        def __init__(self):
+            super().__init__()
+            self._cap = 0.05
+
+        def step(self, counts, cursor):
+            return super().step(counts, cursor).clip(-self._cap, self._cap)
+
+    decoder = Capped().fit(HAND)
+    assert np.abs(decoder.predict(HAND)).max() == 0.05
+    assert np.abs(replay(retune(decoder, 2.0), HAND[:200])).max() == 0.1
+
+
 def test_misuse_is_named():
     decoder = copy.copy(calibrated("best")[0])
+    with pytest.raises(TypeError, match="Pass Recording"):
+        decoder.predict(HAND.counts)
     with pytest.raises(ValueError, match="Call reset"):
         decoder.step(HAND.counts[:2], HAND.position[:2])
     decoder.reset(3)

@@ -1,17 +1,20 @@
 """Digests of code, by which a resumed run knows that earlier results still hold."""
 
 import ast
+import contextlib
 import functools
 import hashlib
 import inspect
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from logging import Logger
 from pathlib import Path
-from types import CodeType
+from types import CellType, CodeType
 from typing import Any
 
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 import bmigym
 
@@ -69,13 +72,29 @@ def state_digest(value: Any) -> str:
         if isinstance(item, np.ndarray) and not item.dtype.hasobject:
             return item.shape, hashlib.sha256(item.tobytes()).hexdigest()
         if inspect.isfunction(item):
-            return _instructions(item.__code__)
-        if isinstance(item, list | tuple):
-            return [contents(part, depth + 1) for part in item]
-        parts = item if isinstance(item, dict) else getattr(item, "__dict__", {})
-        return type(item).__name__, [contents(pair, depth + 1) for pair in parts.items()]
+            bound = item.__defaults__, item.__kwdefaults__, item.__closure__
+            return _instructions(item.__code__), contents(bound, depth + 1)
+        if isinstance(item, Logger | Dispatcher):  # Both lead to the state of the whole process.
+            return contents(getattr(item, "py_func", None), depth + 1)
+        if isinstance(item, set | frozenset):
+            return sorted(repr(contents(part, depth + 1)) for part in item)
+        return type(item).__name__, [contents(part, depth + 1) for part in _parts(item)]
 
     return digest(contents(value, 0))
+
+
+def _parts(item: Any) -> Iterable[Any]:
+    """Its items, or its attributes, or else what a pickle keeps, as of a deque or a partial."""
+    with contextlib.suppress(Exception):  # Such as a lock or an open file, which hold no setting.
+        if isinstance(item, CellType):
+            return [item.cell_contents]
+        state: Any = item if isinstance(item, dict | list | tuple) else object.__getstate__(item)
+        if state is not None:
+            return state.items() if isinstance(state, dict) else state
+        return [
+            list(part) if isinstance(part, Iterator) else part for part in item.__reduce_ex__(4)
+        ]
+    return []
 
 
 def _instructions(code: CodeType) -> list[object]:

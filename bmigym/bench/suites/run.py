@@ -118,7 +118,7 @@ def _identity(suite: Suite, entrant: Entrant) -> str:
     """Changes when the decoder does: its code, or settings and weights from anywhere."""
     found = entrant.find()
     if entrant.built_in:
-        return digest(entrant.source, sorted(entrant.options.items()))
+        return digest(entrant.source, state_digest(sorted(entrant.options.items())))
     if not (callable(found) or can_decode(found)):
         raise ValueError(f"{entrant.name} is a {type(found).__name__}, not a decoder or its class.")
     session = _job(suite, entrant, next(iter(suite.subjects)), 0).session(budget=0)

@@ -9,7 +9,7 @@ from bmigym.bench.training.protocols import PROTOCOLS
 from bmigym.bench.training.session import Session
 from bmigym.core.checks import check_choice, check_count
 from bmigym.decoders.base import Decoder, Steppable
-from bmigym.decoders.linear import LinearDecoder
+from bmigym.decoders.linear import is_linear
 from bmigym.decoders.tuned import retune
 from bmigym.sim.subject import Subject
 from bmigym.sim.tasks import make_task
@@ -65,7 +65,7 @@ def tune_decoder(decoder: Steppable, subject: Subject, seed: int = 0, **task: An
     """
     session = Session(subject, make_task(**task), seed)
     tuning_seed = session.next_seed() // 2
-    runs = 4 if isinstance(decoder, LinearDecoder) else 32  # Batches hide the cost of Python.
+    runs = 4 if is_linear(decoder) else 32  # Batches hide the cost of Python.
 
     def tuned(point: tuple[int, int]) -> Decoder:
         gain, smoothing = GAINS[point[0]], SMOOTHINGS[point[1]]

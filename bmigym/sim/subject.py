@@ -90,8 +90,17 @@ class Subject(Storable):
         return quality
 
     def changed(self, *changes: Change) -> Self:
-        """The same subject, with more changes to come."""
-        return replace(self, changes=(*self.changes, *changes))
+        """The same subject, with more changes to come.
+
+        A change with the kind and seed of an earlier one takes the next free seed. Otherwise a
+        second `ChannelLoss` would strike the channels that are already lost.
+        """
+        kept = list(replace(self, changes=(*self.changes, *changes)).changes)
+        for index in range(len(self.changes), len(kept)):
+            taken = {each.seed for each in kept[:index] if type(each) is type(kept[index])}
+            while kept[index].seed in taken:
+                kept[index] = replace(kept[index], seed=kept[index].seed + 1)
+        return replace(self, changes=tuple(kept))
 
     def on_day(self, day: float) -> Self:
         """The same subject, `day` days after day 0."""

@@ -46,6 +46,13 @@ def test_gradual_changes_compose_over_days():
     assert counts(later, 1000).mean(axis=0) == pytest.approx(expected, rel=0.05)
 
 
+def test_a_second_loss_strikes_other_channels():
+    subject = SUBJECT.changed(ChannelLoss(0.25)).changed(ChannelLoss(0.25, start=DAY))
+    first, second = (subject.on_day(day).quality == 0 for day in (0, 2))
+    assert np.array_equal(first, SUBJECT.changed(ChannelLoss(0.25)).quality == 0)
+    assert second.sum() > first.sum() + 4
+
+
 def test_bursts_take_their_share_of_the_time():
     noisy = counts(SUBJECT.changed(NoiseBursts(size=500, rate=0.5, length=0.5)), 2000)
     assert (noisy.mean(axis=1) > 10).mean() == pytest.approx(0.2, abs=0.025)

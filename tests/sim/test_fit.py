@@ -1,9 +1,12 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from bmigym import Recording, Subject
+from bmigym.agents import DecoderAgent
 from bmigym.bench import calibrate, evaluate
 from bmigym.bench.fit_check import check_fit
+from bmigym.decoders import make_decoder
 from bmigym.sim.fit.rig import centred, infer_task
 from bmigym.sim.fit.rig_decoder import identify_decoder
 
@@ -71,6 +74,34 @@ def test_the_rig_is_recovered_from_its_recording(protocol, task):
     assert rerun == pytest.approx(original, rel=0.05)
 
 
+@pytest.mark.parametrize("recenter", [False, True])
+@pytest.mark.parametrize("targets", [3, 5])
+def test_uneven_targets_are_centred_on_their_home(targets, recenter):
+    truth = Subject.synthetic(32, seed=2004)
+    real = evaluate(calibrate("refit", truth), truth, 100, targets=targets, recenter=recenter)
+    found = infer_task(centred(as_a_lab_has_it(real.recording)))
+    assert (found.recenter, found.and_back) == (recenter, not recenter)
+    assert np.hypot(*np.transpose(found.points)) == pytest.approx([0.08] * targets)
+
+
+def test_the_hold_is_found_among_targets_of_several_sizes():
+    truth = Subject.synthetic(32, seed=2004)
+    real = evaluate(calibrate("refit", truth), truth, 200, task="fitts")
+    assert infer_task(centred(real.recording)).hold == pytest.approx(0.5)
+
+
+def test_a_decoder_that_reads_the_cursor_must_share_the_workspaces_origin():
+    truth = Subject.synthetic(32, seed=2004)
+    real = as_a_lab_has_it(evaluate(None, truth, 100, control="hand").recording)
+    reading = make_decoder("kalman", position_feedback=True)
+    with pytest.raises(ValueError, match="outside this workspace"):
+        evaluate(reading.fit(real), truth, 5)
+    with pytest.raises(ValueError, match="outside this workspace"):
+        DecoderAgent(reading, gym.make("bmigym/CenterOut-v0", subject=truth))
+    for decoder in (reading.fit(centred(real)), make_decoder("kalman").fit(real)):
+        assert evaluate(decoder, truth, 20).trials["success"].any()
+
+
 def test_a_closed_loop_fit_predicts_another_decoder_and_task():
     truth = Subject.synthetic(64, seed=2005, bin_width=0.03, reaction=0.3, speed=0.22)
     seen = as_a_lab_has_it(evaluate(calibrate("refit", truth), truth, 400).recording)
@@ -96,3 +127,13 @@ def test_what_cannot_be_fitted_is_refused():
         Subject.fit(recording.replace(position=1000 * recording.position))
     with pytest.raises(ValueError, match="no spikes"):
         Subject.fit(recording.replace(counts=0 * recording.counts))
+
+
+def test_a_cursor_that_runs_away_from_its_targets_is_refused():
+    truth = Subject.synthetic(32, seed=2004)
+    real = evaluate(calibrate("refit", truth), truth, 100, recenter=True).recording
+    with pytest.raises(ValueError, match="Most trials end farther"):
+        Subject.fit(real.replace(target=-real.target))
+    scale = np.where(real.trial % 4, 1, -10)[:, None]
+    with pytest.raises(ValueError, match="does not move toward"):
+        Subject.fit(real.replace(position=scale * real.position, velocity=scale * real.velocity))

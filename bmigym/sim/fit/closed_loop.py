@@ -13,7 +13,7 @@ from bmigym.decoders.linear import LinearDecoder
 from bmigym.sim.blocks import as_points, run_blocks
 from bmigym.sim.fit.neurons import Counts, features, fit_population
 from bmigym.sim.fit.replay import replay
-from bmigym.sim.fit.rig import infer_task, recorded_trials
+from bmigym.sim.fit.rig import FIT_A_BLOCK, infer_task, recorded_trials
 from bmigym.sim.fit.rig_decoder import WELL_IDENTIFIED, identify_decoder
 from bmigym.sim.loop import Loop
 from bmigym.sim.population import Population
@@ -26,6 +26,7 @@ from bmigym.sim.user import User
 
 _SEARCH_BINS = 12_000
 _SIMULATED_BINS = 60_000
+_SPEEDS = (0.01, 5)  # m/s
 _REACTIONS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.65)
 _DELAYS = (0.1, 0.15, 0.2, 0.25, 0.3, 0.4)
 _BOUNDS = ((-3.5, 0.7), (0, 2))  # Of log(reach / the targets' range), and of damping.
@@ -100,13 +101,13 @@ def _fit_policy(recording: Recording, task: Task) -> User:
             overlap, power = np.sum(expected * velocity), np.sum(expected**2) + 1e-30
             fits.append((overlap / math.sqrt(power), overlap / power, lag))
         _, gain, lag = max(fits)
-        return replace(user, speed=float(np.clip(user.speed * gain, 0.01, 5)), model_lag=lag)
+        return replace(user, speed=float(np.clip(user.speed * gain, *_SPEEDS)), model_lag=lag)
 
     def shaped(user: User, x: Array) -> User:
         return replace(user, reach=span * math.exp(x[0]), damping=float(x[1]))
 
     peak = np.quantile(np.hypot(*recording.velocity.T), 0.9)
-    user = User(speed=float(np.clip(peak, 0.01, 5)), reach=span / 2)
+    user = User(speed=float(np.clip(peak, *_SPEEDS)), reach=span / 2)
     for _ in range(3):
         user = max((replace(user, reaction=value) for value in _REACTIONS), key=explained)
         user = max((replace(user, delay=value) for value in _DELAYS), key=explained)
@@ -119,6 +120,10 @@ def _fit_policy(recording: Recording, task: Task) -> User:
             options={"maxfev": 25, "initial_simplex": np.add(start, _SIMPLEX)},
         )
         user = scaled_to_cursor(shaped(user, found.x))
+    if user.speed == _SPEEDS[0]:
+        raise ValueError(
+            f"On the whole, the cursor does not move toward its targets. {FIT_A_BLOCK}"
+        )
     return user
 
 

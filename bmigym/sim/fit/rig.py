@@ -7,18 +7,45 @@ from bmigym.analysis.profiles import reach_times
 from bmigym.core.arrays import Array
 from bmigym.data.recording import Recording
 from bmigym.sim.state import TRIAL, Outcome
-from bmigym.sim.tasks import MAX_TARGETS, ListedTargets, Task, whole_bins
+from bmigym.sim.tasks import MAX_TARGETS, USUAL_HALF_WIDTH, ListedTargets, Task, whole_bins
 
+FIT_A_BLOCK = (
+    "Check the targets, and fit a block with one decoder and mostly successful trials: pick it "
+    "with trials= or where= (--trials, --where) when loading."
+)
 _SLACK = 1.002  # A file's positions are rounded.
 _LONGEST_HOLD = 3000  # bins
+_AT_CENTRE = 0.05  # Of the targets' range.
+_HOME_SHARE = 0.4  # Of the reaches, the least that go back to a home.
 
 
 def workspace_centre(recording: Recording) -> Array:
-    """[2], metres: the middle of the targets, or of the movement if that is all there is."""
+    """[2], metres: the middle of the targets, or of the movement if that is all there is.
+
+    Where the targets lie unevenly about a home, such as five on a ring, it is that home.
+    """
     if recording.target is None:
         return np.quantile(recording.position, [0.05, 0.95], axis=0).mean(axis=0)
     points = np.vstack([recording.target, np.median(recording.position, axis=0)])
-    return (points.min(axis=0) + points.max(axis=0)) / 2
+    middle, span = (points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0).max() / 2
+    home = _home(recording, span)
+    return middle if home is None or np.hypot(*(home - middle)) <= _AT_CENTRE * span else home
+
+
+def _home(recording: Recording, span: float) -> Array | None:
+    """[2], the place that reaches go back to, or else start from; None if there is none."""
+    assert recording.target is not None
+    starts = recording.reach_starts
+    targets, reaches = np.unique(recording.target[starts], axis=0, return_counts=True)
+    common = targets[reaches > _HOME_SHARE * len(starts)]
+    origin = np.median(recording.position[starts], axis=0)
+    if _all_near(recording.position[starts] - origin, span):
+        return origin
+    return common[0] if len(common) == 1 else None
+
+
+def _all_near(offsets: Array, span: float) -> bool:
+    return bool(np.quantile(np.hypot(*offsets.T), 0.9) < 0.2 * span)
 
 
 def centred(recording: Recording) -> Recording:
@@ -47,11 +74,16 @@ def infer_task(recording: Recording) -> ListedTargets:
     miss, longest = np.hypot(*error.T), lengths == lengths.max()
     finished = ~longest if 1 < longest.sum() < len(longest) else np.ones_like(longest)
     finished &= miss <= 3 * np.median(miss[finished])
+    if np.median(miss) > np.median(np.hypot(*(recording.position[starts] - targets).T)):
+        raise ValueError(
+            f"Most trials end farther from their target than they began. {FIT_A_BLOCK}"
+        )
     shape, size = _window(recording, starts[finished], ends[finished])
-    if recording.target_size is not None:
-        size = np.median(recording.target_size[starts])
+    sizes = (
+        np.full(len(recording), size) if recording.target_size is None else recording.target_size
+    )
 
-    entry = _touches(recording, size, shape)[1]
+    entry = _touches(recording, sizes, shape)[1]
     stays = np.where(entry > 0, lengths - entry + 1, 0)
     hold = int(np.quantile(stays[stays > 0], 0.2)) - 1 if stays.any() else 0
     moved = np.where(recording.velocity.any(axis=1), recording.bin_in_trial, lengths.max())
@@ -61,22 +93,22 @@ def infer_task(recording: Recording) -> ListedTargets:
     )
 
     span = np.abs(targets).max()
-    at_centre = np.hypot(*targets.T) <= 0.05 * span
-    recenter = np.quantile(np.hypot(*recording.position[starts].T), 0.9) < 0.2 * span
-    and_back = not recenter and 0.4 < at_centre.mean() < 1
+    at_centre = np.hypot(*targets.T) <= _AT_CENTRE * span
+    recenter = _all_near(recording.position[starts], span)
+    and_back = not recenter and _HOME_SHARE < at_centre.mean() < 1
     points = targets[~at_centre] if and_back else targets
     return ListedTargets(
         points=np.unique(points[:MAX_TARGETS], axis=0).tolist(),
         and_back=bool(and_back),
-        recenter=bool(recenter),
-        target_size=float(size),
+        recenter=recenter,
+        target_size=float(np.median(sizes[starts])),
         target_shape=shape,
         hold=hold * width,
         freeze=freeze * width,
         time_limit=min(float(max(limit, hold + freeze + 1) * width), 3600),
         max_speed=max(1.0, float(np.abs(recording.velocity).max())),
         bin_width=width,
-        workspace=2 * float(max(0.2, 1.5 * span, np.abs(recording.position).max())),
+        workspace=2 * float(max(USUAL_HALF_WIDTH, 1.5 * span, np.abs(recording.position).max())),
     )
 
 

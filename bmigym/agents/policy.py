@@ -15,6 +15,7 @@ from bmigym.core.jit import kernel
 from bmigym.data.recording import Recording
 from bmigym.data.store import Storable
 from bmigym.decoders.base import Decoder
+from bmigym.envs.base import World
 from bmigym.envs.cursor import CursorWorld
 from bmigym.envs.history import History, Memory
 from bmigym.envs.lookup import world_of
@@ -67,6 +68,7 @@ class Policy(Storable):
                 history = env.get_attr("history")[0]
             if env.has_attr("world"):
                 step_seconds, max_speed = _units(env, max_speed)
+                _refuse_rescaling(model, world_of(env))
         history = history or History()
         size, spare = divmod(math.prod(model.observation_space.shape), history.slots)
         if spare:
@@ -95,6 +97,18 @@ def _units(env: Any, max_speed: float) -> tuple[float, float]:
     """Seconds a step in `env`, and its cursor's top speed; without a cursor, the one given."""
     world = world_of(env)
     return world.step_seconds, world.task.max_speed if isinstance(world, CursorWorld) else max_speed
+
+
+def _refuse_rescaling(model: Any, world: World) -> None:
+    """Gymnasium's wrappers are no part of a policy, which would run without them."""
+    if isinstance(world, CursorWorld) and (
+        model.observation_space.low.any() or model.action_space != world.action_space
+    ):
+        raise ValueError(
+            "The model learned through a wrapper that rescales counts or actions, such as "
+            "NormalizeObservation, and a policy cannot keep that. Train with SB3's VecNormalize, "
+            "and set the task's max_speed for the actions."
+        )
 
 
 def _normalisation(model: Any) -> tuple[Array, Array, float]:

@@ -47,4 +47,6 @@ def r_squared(actual: Array, predicted: Array) -> Array:
     >>> r_squared(np.array([[0.0], [2.0]]), np.array([[0.0], [1.0]]))
     array([0.5])
     """
+    if np.shape(actual) != np.shape(predicted):
+        raise ValueError(f"The shapes {np.shape(actual)} and {np.shape(predicted)} must match.")
     return 1 - ((actual - predicted) ** 2).mean(axis=0) / actual.var(axis=0)

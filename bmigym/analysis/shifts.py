@@ -62,8 +62,12 @@ def direction_shifts(
     ]
     tested = np.flatnonzero((fits[0]["r2"] > min_r2) & (fits[1]["r2"] > min_r2))
     if channels is not None:
-        asked = np.asarray(channels)
-        tested = tested[np.isin(tested, np.flatnonzero(asked) if asked.dtype == bool else asked)]
+        try:
+            tested = np.intersect1d(tested, np.arange(before.channels)[np.ravel(channels).tolist()])
+        except IndexError as error:
+            raise ValueError(
+                f"channels must be indices, or a mask, of {before.channels} channels: {error}"
+            ) from None
     generator = np.random.default_rng(seed)
     old, new = (fit["preferred"][tested] for fit in fits)
     old_errors, new_errors = (

@@ -74,6 +74,14 @@ def test_a_policy_moves_the_cursor_alike_at_any_top_speed():
         PolicyAgent(policy, gym.make(ENV, bin_width=0.1))
 
 
+def test_a_model_that_needs_a_rescaling_wrapper_is_refused():
+    env, wrappers = gym.make(ENV), gym.wrappers
+    halved = wrappers.RescaleAction(env, np.float32(-2), np.float32(2))
+    for wrapped in (wrappers.NormalizeObservation(env), halved):
+        with pytest.raises(ValueError, match="rescales"):
+            PolicyDecoder(sb3.PPO("MlpPolicy", wrapped))
+
+
 def test_sb3s_own_archives_are_refused_but_its_models_can_be_benchmarked(tmp_path):
     model = model_of("PPO", n_steps=4, batch_size=16, n_epochs=1).learn(16)
     model.save(tmp_path / "model.zip")

@@ -6,6 +6,7 @@ from sklearn.metrics import mutual_info_score
 
 from bmigym import Recording, Subject, analysis
 from bmigym.analysis import View
+from bmigym.analysis.metrics import r_squared
 from bmigym.analysis.shifts import wrapped
 from bmigym.bench import calibrate, evaluate
 from bmigym.viz import analysis_figures as figures
@@ -93,6 +94,14 @@ def test_shifts_are_found_with_their_sign_across_pi_and_only_on_tuned_channels()
     assert np.allclose(wrapped(shifts["after"] - shifts["before"]), shifts["shift"])
     assert analysis.direction_shifts(before, after, channels=[2, 3]).index.tolist() == [2]
     assert analysis.direction_shifts(before, after, channels=[]).empty
+    for wrong in ([4], [True, False]):
+        with pytest.raises(ValueError, match="of 4 channels"):
+            analysis.direction_shifts(before, after, channels=wrong)
+
+
+def test_r_squared_does_not_broadcast_a_column_against_a_row():
+    with pytest.raises(ValueError, match="must match"):
+        r_squared(np.arange(5.0), np.arange(5.0)[:, None])
 
 
 def test_the_f_test_matches_its_table():

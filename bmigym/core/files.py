@@ -1,6 +1,7 @@
 """Atomic writes and the cache folder."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,15 +17,17 @@ PathLike: TypeAlias = str | os.PathLike[str]
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, with the same suffix, that replaces `path` once it is written.
 
-    After an error or a kill, whatever was at `path` is still there.
+    After an error or a kill, whatever was at `path` is still there. A file keeps its permissions.
     """
     final = Path(path)
     if final.is_dir():
         raise IsADirectoryError(f"{final} is a folder. Give the name of a file to write.")
     final.parent.mkdir(parents=True, exist_ok=True)
-    temporary = final.with_name(f".{uuid.uuid4().hex}.partial{final.suffix}")
+    temporary = final.with_name(f".{uuid.uuid4().hex}-partial{final.suffix}")
     try:
         yield temporary
+        if final.exists():
+            shutil.copymode(final, temporary)
         temporary.replace(final)
     finally:
         temporary.unlink(missing_ok=True)

@@ -50,6 +50,11 @@ def load_recording(source: Source, options: LoadOptions, report: LoadReport) -> 
         kept = kept_bins(draft, source, options, report)
         recording = converted(draft, kept, source, roles, options, report)
     except IncompleteFileError as error:
+        if "bmigym_header" in source.arrays:  # A saved replay has one too, but does load.
+            raise ValueError(
+                f"{source.name} holds a saved subject, decoder or other model, and no recording. "
+                "Open it with its own class's load(), or give a subject to a command as --subject."
+            ) from None
         raise IncompleteFileError(f"{source.name} cannot be loaded yet. {error}") from None
     # A count series in NWB has bins of its own, which the asked width merges.
     width = options.rebin or (source.clocks and asked_bin_width(source, options))

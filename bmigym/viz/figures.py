@@ -24,6 +24,6 @@ def new_figure(
 
 
 def save_figure(figure: Figure, path: PathLike, dpi: int = 110) -> None:
-    """Write `figure` atomically, in the format that the suffix names."""
+    """Write `figure` atomically, in the format that the suffix names; PNG if there is none."""
     with atomic_path(path) as temporary:
-        figure.savefig(temporary, dpi=dpi)
+        figure.savefig(temporary, dpi=dpi, format=temporary.suffix[1:] or "png")

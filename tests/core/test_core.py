@@ -48,6 +48,14 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
+def test_a_private_file_stays_private_when_it_is_written_again(tmp_path):
+    path = tmp_path / "session"
+    path.touch(0o600)
+    with atomic_path(path) as temporary:
+        temporary.write_text("new")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
 def test_editing_an_indirectly_imported_file_changes_the_cache_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(kernel_cache, "_ROOT", tmp_path)
     package = tmp_path / "bmigym"

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import scipy.io
 
-from bmigym import Recording
+from bmigym import Recording, Subject
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -110,6 +110,12 @@ def test_a_unit_that_ends_a_name_is_read_in_any_spelling(load, reaches, spelled)
 def test_counts_that_are_named_after_their_bins_are_not_read_as_rates(load, reaches):
     recording = load({"spikes_20_Hz": reaches.spikes, "pos": reaches.pos}, **UNITS)
     assert np.array_equal(recording.counts, reaches.spikes)
+
+
+def test_a_saved_model_is_not_mistaken_for_a_recording(tmp_path):
+    Subject.synthetic(4).save(tmp_path / "subject.npz")
+    with pytest.raises(ValueError, match="holds a saved subject"):
+        Recording.load(tmp_path / "subject.npz")
 
 
 def test_labels_stored_in_bytes_do_not_wrap(load, reaches):

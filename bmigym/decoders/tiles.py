@@ -25,10 +25,11 @@ _INT = ir.IntType(32)
 def tile(rows: int, columns: int, *, ragged: bool = False) -> Any:
     """A function for kernels, of `(inputs, weights, scale, bias, floor, outputs, row, column)`.
 
-    It writes `maximum(inputs @ weights * scale + bias, floor)` in the `rows` x `columns` of
+    It writes `maximum(inputs @ weights + bias, floor)` in the `rows` x `columns` of
     `outputs` that start at `row` and `column`. A `ragged` tile may overhang the last column.
     `inputs` and `weights` are both float32, or both int32 that each hold two int16 terms of the
-    sum. `inputs` may have any strides; the other arrays must be in C order.
+    sum, which is then multiplied by `scale`. `inputs` may have any strides; the other arrays must
+    be in C order.
     """
     floats = ir.VectorType(ir.FloatType(), columns)
 
@@ -58,7 +59,9 @@ def tile(rows: int, columns: int, *, ragged: bool = False) -> Any:
             return builder.load(start, align=4)
 
         indices = [builder.add(row, row.type(offset)) for offset in range(rows)]
-        sums = [cgutils.alloca_once_value(builder, summed(None)) for _ in indices]
+        offset = load(floats, bias, column)
+        first = summed(None) if paired else offset
+        sums = [cgutils.alloca_once_value(builder, first) for _ in indices]
         with cgutils.for_range(builder, depth) as loop:
             shared = load(summed, weights, loop.index, column)
             for index, total in zip(indices, sums, strict=True):
@@ -67,10 +70,10 @@ def tile(rows: int, columns: int, *, ragged: bool = False) -> Any:
                 )
                 builder.store(add_product(builder, builder.load(total), value, shared), total)
         scale, floor = (_repeated(builder, value, columns) for value in (scale, floor))
-        offset = load(floats, bias, column)
         for index, total in zip(indices, sums, strict=True):
-            value = builder.sitofp(builder.load(total), floats) if paired else builder.load(total)
-            value = _add_product(builder, offset, value, scale)
+            value = builder.load(total)
+            if paired:
+                value = _add_product(builder, offset, builder.sitofp(value, floats), scale)
             value = builder.select(builder.fcmp_ordered("<", value, floor), floor, value)
             start = builder.bitcast(address(outputs, index, column), floats.as_pointer())
             if ragged:

@@ -69,12 +69,24 @@ def _columns(layout: Layout) -> tuple[dict[str, Array], dict[str, pa.ChunkedArra
         others = _parsed(rest, layout, names)
         first = others.get(layout.names[0])  # If it was lifted, every row began with a digit.
         lengths = {len(column) for column in (*counts.values(), *others.values())}
-        if len(lengths) == 1 and (first is None or not _shows_stray_rows(first)):
+        is_even = len(lengths) == 1 and not _cell_of_lines(others)
+        if is_even and (first is None or not _shows_stray_rows(first)):
             return counts, others
     try:
-        return {}, _parsed(sifted(layout), layout, layout.names)
+        others = _parsed(sifted(layout), layout, layout.names)
     except pa.ArrowInvalid as error:
         raise ValueError(f"a row is cut short or too long; mend it ({str(error)[:160]})") from None
+    if cell := _cell_of_lines(others):  # Sifting has joined the lines of a properly quoted cell.
+        raise ValueError(f"the quote before {cell[:40]!r} is never closed; remove it")
+    return {}, others
+
+
+def _cell_of_lines(columns: dict[str, pa.ChunkedArray]) -> str | None:
+    """A cell with a line break. Arrow reads all that follows an open quote as one."""
+    for column in filter(_is_text, columns.values()):
+        if len(found := column.filter(pc.match_substring(column, "\n"))):
+            return _texts(found.unique()[:1])[0] or "the end of a row"
+    return None
 
 
 def _lifted(layout: Layout) -> tuple[dict[str, Array], memoryview]:

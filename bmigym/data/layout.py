@@ -23,7 +23,7 @@ _NUMBER = re.compile(
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _BINARY = re.compile(r"[\x00-\x08\ufffd]")
 # A line, which goes on past a line break within a quoted cell.
-_LINE = re.compile(rb"""(?:[^"\n]++|(?<![^,;\t\n])"(?:[^"]|"")*+"(?![^,;\t\n])|")++""")
+_LINE = re.compile(rb"""(?:[^"\n]++|(?<![^,;|\t\n ])"(?:[^"]|"")*+"(?![^,;|\t\n ])|")++""")
 _BLANK = " \t;,|\xa0"
 _COMMENT = re.compile(r"\s*[#%](?![A-Z/0]+[!?]|N/A)[#%\s]*")  # Not a spreadsheet's #DIV/0!
 _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average", re.I)

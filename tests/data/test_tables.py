@@ -78,6 +78,8 @@ def test_the_header_is_told_from_the_data(tmp_path, text, expected):
         ("u;y\n1,5;2\nlost;4\n2,5;1\n3;3\n", "'lost' in data row 2"),
         ("u,y\n(1.5),(2)\n3,4\n", r"'\(1.5\)' in data row 1"),
         ("u,y\n1,2\n,4\n", "empty, NaN or infinite in data row 2"),
+        ('u,y,note\n1,2,a\n3,4,"oops\n5,6,b\n7,8,c\n', "quote before 'oops.* is never closed"),
+        ('u,y,note\n1,2,"this\n3,4,a\n5,6,"that\n7,8,c\n', "is never closed"),
         ("u,u,y\n1,2,3\n", "could be"),
         ("a,b\n1,2\n", "Choose from: a, b"),
         ("\x00\x01\x02\x03" * 50, "not text"),

@@ -17,7 +17,7 @@ from bmigym.data.layout import MISSING, Layout, decimal_mark, find_layout, sifte
 
 FORMULA = r"'*[=+\-@\t\r]"  # A spreadsheet runs a cell that starts like this.
 
-_ESCAPE = re.compile(f"'(?={FORMULA})")
+_ESCAPE = re.compile(f"^'(?={FORMULA})")
 _NULLS = sorted({"NaN", *MISSING, *map(str.upper, MISSING), *map(str.title, MISSING)})
 _TEXT_TYPES = (pa.string().id, pa.binary().id)  # Binary, where the text is not UTF-8.
 _BLOCK_BYTES = (1 << 18, 1 << 21)  # Arrow gives each block to a thread, at a cost a column.
@@ -48,7 +48,7 @@ def parse_delimited(data: bytes) -> dict[str, Array]:
             vectors[name] = _mended(column, decimal) if _is_text(column) else as_vector(column)
         elif not name.startswith("column_"):
             vectors[name] = np.full(len(column), np.nan)
-    return {_unescaped(name): vector for name, vector in vectors.items()}
+    return {_ESCAPE.sub("", name): vector for name, vector in vectors.items()}
 
 
 def as_vector(column: pa.ChunkedArray) -> Array:
@@ -154,12 +154,8 @@ def _mended(column: pa.ChunkedArray, decimal: str) -> Array:
     try:
         values = np.array([_typed_number(text or "nan", decimal) for text in texts])
     except ValueError:
-        values = np.array([text and _unescaped(text) for text in texts], dtype=object)
+        values = np.array([text and _ESCAPE.sub("", text) for text in texts], dtype=object)
     return values[as_vector(pa.chunked_array([coded.indices]))]
-
-
-def _unescaped(text: str) -> str:
-    return text[1:] if _ESCAPE.match(text) else text
 
 
 def _typed_number(text: str, decimal: str) -> float:

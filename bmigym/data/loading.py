@@ -16,6 +16,7 @@ from bmigym.data.recording import Recording
 from bmigym.data.roles import Roles, assign_roles
 from bmigym.data.selection import kept_bins
 from bmigym.data.source import Source
+from bmigym.data.store import HEADER
 from bmigym.data.timed import draft_from_times, is_timed
 from bmigym.data.units import asked_bin_width, settle_length_unit
 from bmigym.data.variables import read_variables
@@ -50,7 +51,7 @@ def load_recording(source: Source, options: LoadOptions, report: LoadReport) -> 
         kept = kept_bins(draft, source, options, report)
         recording = converted(draft, kept, source, roles, options, report)
     except IncompleteFileError as error:
-        if "bmigym_header" in source.arrays:  # A saved replay has one too, but does load.
+        if HEADER in source.arrays:  # A saved replay has one too, but does load.
             raise ValueError(
                 f"{source.name} holds a saved subject, decoder or other model, and no recording. "
                 "Open it with its own class's load(), or give a subject to a command as --subject."

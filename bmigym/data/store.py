@@ -20,6 +20,7 @@ from bmigym.core.files import PathLike, atomic_path
 from bmigym.data.limits import check_version
 
 FORMAT_VERSION = 1
+HEADER = "bmigym_header"
 
 
 class Storable:
@@ -44,15 +45,16 @@ class Storable:
             "bmigym": bmigym.__version__,
             "content": _encode(self, arrays),
         }
+        arrays[HEADER] = json.dumps(header)
         with atomic_path(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, bmigym_header=json.dumps(header), **arrays)
+            np.savez(file, **arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read what `save` wrote."""
         try:
             with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                header = json.loads(str(archive["bmigym_header"]))
+                header = json.loads(str(archive[HEADER]))
                 arrays = {name: archive[name] for name in archive.files}
             version, content = int(header["format"]), header["content"]
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
@@ -87,7 +89,7 @@ def is_saved_model(path: PathLike) -> bool:
     if not zipfile.is_zipfile(path):
         return False
     with zipfile.ZipFile(path) as archive:
-        return "bmigym_header.npy" in archive.namelist()
+        return f"{HEADER}.npy" in archive.namelist()
 
 
 def _stored_name(cls: type) -> str:

@@ -48,7 +48,7 @@ def asked_bin_width(source: Source, options: LoadOptions) -> float | None:
     if isinstance(asked, str):
         number = re.fullmatch(r"\s*(\d*\.?\d+(?:e-?\d+)?)\s*(m?s)?\s*", asked)
         if number:
-            asked = float(number[1]) * (1e-3 if number[2] == "ms" else 1.0)
+            asked = float(number[1]) * (seconds_in(number[2]) or 1.0)
         else:
             name = source.resolve(asked, "bin_width")[0].name
             asked = in_seconds(source, name, _single_value(source, name))

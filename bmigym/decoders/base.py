@@ -82,9 +82,8 @@ class Decoder(Storable, ABC):
 
     def _predict(self, counts: Array) -> Array:
         runner, velocity = self._runner(), np.empty((len(counts), 2))
-        for k in range(
-            len(counts)
-        ):  # Copies, since `step` may alter its inputs or reuse its output.
+        # Copies, since `step` may alter its inputs or reuse its output.
+        for k in range(len(counts)):
             velocity[k] = runner.step(counts[k : k + 1].copy(), self.centre_[None].copy())
         return velocity
 

@@ -38,7 +38,7 @@ def dense(inputs: Array, weights: Array, bias: Array, rectify: bool) -> Array:
     return outputs
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False)  # As `allocates=False`, but too long to inline.
 def fill(
     inputs: Array, weights: Array, scale: f32, bias: Array, floor: f32, outputs: Array
 ) -> None:

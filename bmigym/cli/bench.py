@@ -61,7 +61,7 @@ def bench(
     scheduler: flags.Scheduler = None,
     timeout: flags.Timeout = 600,
     markdown: Annotated[
-        Path | None, typer.Option(help="Also put the tables in this Markdown page.")
+        Path | None, typer.Option(help="Also put the main tables in this Markdown page.")
     ] = None,
     show: Annotated[
         bool, typer.Option("--show", help="Print the suite's TOML, to copy and edit, and stop.")

@@ -75,7 +75,9 @@ def test_markdown_tables_are_replaced_in_place(report, tmp_path):
     text = page.read_text("utf-8")
     assert text.startswith("# Above\n")
     assert text.endswith("Below\n")
-    assert (text.count("| ReFIT | 12.5 |"), text.count("99.9")) == (3, 0)
+    assert (text.count("| ReFIT | 12.5 |"), text.count("99.9")) == (1, 0)
+    assert "Verdicts across the cohort" in text
+    assert "The first condition" not in text
     assert not re.search(r"(?<!\\)<(script|img|b)", text)
 
 

@@ -51,8 +51,9 @@ def sections(results: Results, suite: AgentSuite) -> Iterator[Section]:
         figures={"The tables below, with their intervals": figure} if drawn else {},
         brief=True,
     )
-    for name in parts:
-        yield Section(f"Condition: {name}", tables={"": leaderboard(results, name)}, brief=True)
+    for index, name in enumerate(parts):
+        table = leaderboard(results, name)
+        yield Section(f"Condition: {name}", tables={"": table}, brief=True, detail=index > 0)
     yield Section(
         "Measures",
         [

@@ -43,6 +43,7 @@ def sections(results: Results, suite: Suite) -> Iterator[Section]:
     drawn = max(len(results.labels), len(names), len(suite.groups)) <= MAX_DRAWN
     if len(names) * len(suite.groups) > 1 and suite.reference in results.labels:
         yield from _cohort_sections(Cohort(results), suite, drawn)
+    summed_up = len(suite.groups) > 1 and suite.reference in results.labels
     each_subject = results.by_subject[HEADLINE].xs(names[0])
     scores = partial(bench_figures.scores_figure, first, each_subject, reference_label(results))
     yield Section(
@@ -50,10 +51,12 @@ def sections(results: Results, suite: Suite) -> Iterator[Section]:
         tables={"": tables.leaderboard(results)},
         figures={"That table, with each subject's score": scores} if drawn else {},
         brief=True,
+        detail=summed_up,
     )
     if len(names) > 1:
         heading = "Targets a minute in each condition" + ", as calibrated / gain-tuned" * suite.tune
-        yield Section(heading, tables={"": tables.across_conditions(results)}, brief=True)
+        across = tables.across_conditions(results)
+        yield Section(heading, tables={"": across}, brief=True, detail=summed_up)
     if drawn:
         yield from _movement_sections(results, names[0])
     if suite.tune:

@@ -19,6 +19,7 @@ class Section:
     tables : by caption, which may be empty. Their cells are text.
     figures : by a description in words, functions that draw them. Only HTML has these.
     brief : whether the terminal and Markdown show it too.
+    detail : whether Markdown leaves it out all the same, because an earlier section sums it up.
     style : "folded" until it is clicked, an "alert", or plain.
     """
 
@@ -28,4 +29,5 @@ class Section:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     figures: dict[str, Callable[[], Figure]] = field(default_factory=dict)
     brief: bool = False
+    detail: bool = False
     style: str = ""

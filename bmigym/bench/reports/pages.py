@@ -29,11 +29,11 @@ def html_page(results: Results) -> str:
 
 
 def update_markdown(results: Results, path: PathLike) -> None:
-    """Put the tables between the suite's two marker comments, or at the end if there are none."""
+    """Put the main tables between the suite's two marker comments, or else at the end."""
     suite, path, (method, sections) = results.suite, Path(path), contents(results)
     start, end = (f"<!-- {word} {_escaped(suite.name)} -->" for word in ("bmigym bench:", "end of"))
     parts = [f"Suite {_escaped(suite.name)}, version {suite.version}. {method}"]
-    for section in (each for each in sections if each.brief):
+    for section in (each for each in sections if each.brief and not each.detail):
         points = "\n".join(f"- {_escaped(point)}" for point in section.points)
         parts += [f"### {_escaped(section.heading)}", points, _escaped(section.text)]
         for caption, table in section.tables.items():

@@ -28,6 +28,9 @@ _NO_CLIP = float(np.finfo(np.float32).max)
 class Policy(Storable):
     """A network, and all that it was trained to expect. It saves as arrays, with no pickle.
 
+    An `MlpPolicy` with tanh or ReLU runs without torch. bmigym never opens SB3's own `.zip` files,
+    which can run code.
+
     Attributes
     ----------
     network : a `PolicyNetwork`, or any other SB3 policy, which runs but does not save.

@@ -66,6 +66,10 @@ class Subject(Individual):
     ) -> Self:
         """The subject that best explains a recording, as far as its evidence goes.
 
+        Only a subject fitted to hand movement calibrates decoders by hand. The others do so by
+        observation, unless `calibrate` is given `open_loop="hand"`. A fitted drift has the measured
+        size but a random direction, so `on_day` is no copy of a recorded day.
+
         Parameters
         ----------
         recording : of any dimensions, with counts or continuous features. Any recording gives the

@@ -26,6 +26,10 @@ class FalconDecoder:
     Those tasks are continual: `reset` comes once a block, and `on_done` never. Runs are served in
     batches of the decoder's `batch_size`, padded with zeros, each by a copy of its own.
 
+    A class is given a `task_config` with the subject's shape and a `batch_size` of 4; pass anything
+    else in the `options` of `calibrate`. It is already trained, so give it a subject that was
+    fitted to the same recording.
+
     Parameters
     ----------
     decoder : the `BCIDecoder`, already trained.

@@ -22,6 +22,11 @@ class TorchDecoder:
     `cursor`, that gets the cursor. If it returns `(velocity, state)`, the state comes back as the
     next argument, which is None at first. Other parameters keep their defaults.
 
+    If a class or function builds a module whose weights torch has just drawn at random, `calibrate`
+    trains it. Weights that were loaded are kept, and so are those of a module that is passed as an
+    object; wrap it in this class to have it trained. A module with a state can be compiled or
+    scripted, but not traced or exported.
+
     Parameters
     ----------
     module : plain, or from `torch.compile`, `torch.jit` or `torch.export`.

@@ -32,6 +32,9 @@ class Report(Results):
     """What `run_suite` found. Printing it shows the leaderboard.
 
     It has the `cells`, `by_subject`, `summary` and `failures` of `Results`.
+
+    A cell is the score of one decoder, subject, seed, condition and tuning. A change from the
+    reference is a ratio of means for decoders, and a difference for agents.
     """
 
     @classmethod

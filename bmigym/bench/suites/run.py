@@ -28,6 +28,14 @@ def run_suite(
 ) -> Report:
     """Score a suite's decoders or agents, and yours beside them.
 
+    Results that involve your own code are reused only after an interruption, since nothing can tell
+    whether a file that it reads has changed. A first run spends up to a minute of `timeout`
+    compiling. An object that cannot be pickled runs unprotected in this process, and so does a
+    function with `jobs=1`.
+
+    Each job runs on one thread, with the global generators of Python, NumPy and torch seeded. A
+    cluster needs the same bmigym and the modules that you name.
+
     Parameters
     ----------
     suite : a `Suite` or `AgentSuite`, a built-in one's name, or a TOML file.

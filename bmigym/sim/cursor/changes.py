@@ -22,7 +22,13 @@ DAY = 86_400.0
 
 @dataclass(frozen=True, kw_only=True)
 class Change(Storable, ABC):
-    """Subclass this, or `QualityChange`, as a frozen dataclass."""
+    """Subclass this, or `QualityChange`, as a frozen dataclass.
+
+    A change grows from nothing at `start` to its full size `duration` later, in seconds since day
+    0. The built-in ones are `BaselineDrift`, `TuningDrift`, `ChannelLoss`, `GainChange`,
+    `UnitSwap`, `NoiseBursts`, `Rewiring` and `StrainDamage`. To see one without the daily drift,
+    start from `dataclasses.replace(subject, drift=None)`.
+    """
 
     start: float = 0.0
     duration: float = 0.0

@@ -15,6 +15,9 @@ from bmigym.data.runs import runs_of
 class View:
     """How bins get their direction. `"prompted"` and `"decoder"` stand for the default views.
 
+    Without a plane, the sectors are the octants in three dimensions, and otherwise the two ways
+    along each axis.
+
     Attributes
     ----------
     kind : "prompted" is the direction from where a reach began to its target, during `window`.

@@ -36,6 +36,8 @@ def direction_shifts(
     Rates are resampled within each direction, a reach at a time, because bins of one reach are not
     independent. A shift is significant if it exceeds all but `alpha` of the shifts due to noise.
 
+    Slow drift does not count as noise, and there is no correction for testing many channels.
+
     Parameters
     ----------
     before, after : recordings of the same channels, in two dimensions or with a `View.plane`.
@@ -91,7 +93,7 @@ def direction_shifts(
 
 
 def shift_variance_test(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    """The F-test that two tables of `direction_shifts` are equally spread.
+    """The F-test that two tables of `direction_shifts` are equally spread. It assumes normal shifts.
 
     Parameters
     ----------

@@ -44,6 +44,9 @@ def tuning_curves(recording: Recording, view: ViewLike = "prompted") -> pd.DataF
 def fit_tuning(recording: Recording, view: ViewLike = "prompted") -> pd.DataFrame:
     """Fit `rate = baseline + depth * cos(direction - preferred)` to each channel.
 
+    A sector stands at the mean direction of its bins, not at its centre as in Fan et al. (2014), so
+    targets off the 45° grid cause no bias.
+
     Parameters
     ----------
     recording : in two dimensions, unless the view names a `plane`.

@@ -72,6 +72,10 @@ def serve(
     bin's number, which is -1 at the end. The client answers each on its stream `NAME-commands` with
     a velocity in m/s, a click if the task has one, and that number. It needs the [rig] extra.
 
+    A command that comes within its bin acts as in `evaluate`, and `latency` simulates a slower rig.
+    A bin that the server itself sends a whole bin late counts as missed too. The task's candidate
+    targets are not streamed, so a client cannot share control.
+
     Parameters
     ----------
     subject, trials, seed, task : as for `evaluate`.

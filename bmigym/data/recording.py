@@ -134,6 +134,16 @@ class Recording:
         What the file makes plain needs no keyword; for the rest, the error lists the candidates.
         A warning says what was left out or mended, such as empty trials and NaN stretches.
 
+        Spike times are binned from the start of each trial. Position is interpolated at the middle
+        of a bin, or at its start for `control="brain"`. A bin is left out if it lies between
+        trials, touches `invalid_times`, lies outside any unit's `obs_intervals`, or misses two
+        samples of behaviour. To drop units that were seen only briefly, pick the others:
+        `counts="spike_times[0:80]"`. A binned NWB series is taken to be stamped at each bin's
+        start.
+
+        Where several sheets hold tables, a column is named `Sheet.column`. Fingers are ordered from
+        the thumb, and a constant third coordinate is dropped.
+
         Parameters
         ----------
         counts, position, velocity, target : a variable (`"trials.pos"`, or just `"pos"`), some of
@@ -205,6 +215,12 @@ class Recording:
         """Write NPZ, MAT, NWB, CSV, TSV or Parquet atomically, as the suffix says.
 
         `Recording.load(path)` gives every attribute back, with no keywords.
+
+        NPZ and MAT hold the attributes by name, with `dims`, `length_unit` and `bmigym_format` (2;
+        format 1 had two dimensions, and no `click`, `signal` or `dims`). A table has `time (s)`,
+        `position_x (m)`, `counts_0` and so on, and repeats the single values down their columns.
+        NWB has the series in its `behavior` and `ecephys` modules, a trials table, and the single
+        values as JSON in `notes`. Its units table spaces the spikes evenly within their bins.
 
         Parameters
         ----------

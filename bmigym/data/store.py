@@ -34,6 +34,11 @@ class Storable:
 
     A field that format 1 lacked takes its value from `_format_1` when such a file is opened, so
     the object behaves as it did whatever the field's default is now.
+
+    The file is a `.npz` archive. Its entry `bmigym_header` is JSON with `format` (2), `bmigym` (the
+    version that wrote it) and `content`. There an object is `{"class": name, "state": ...}`, a dict
+    `{"dict": {...}}`, a tuple `{"tuple": [...]}`, and `{"array": "array_0"}` names another entry of
+    the archive. A file of a later format is refused.
     """
 
     _format_1: ClassVar[dict[str, Any]] = {}

@@ -17,6 +17,13 @@ LOOK_BACK = 512  # Frames. No scene draws one that is older.
 class Episodes(Storable):
     """One agent's episodes, end to end. A frame is the state after a reset or a step.
 
+    Each system adds frames of its own. The cursor has `cursor`, `velocity`, `intent`, `click`,
+    `target`, `target_size`, `held`, `trial`, `outcome` and running scores. The wrist has `angle`,
+    `eeg`, `evoked`, `goal`, `eeg_peak` and an agent's `prediction`. Micromotion has `displacement`,
+    `sensor`, `reading`, `activity`, `dose`, `alarm`, `alarms` and `strain`. Stimulation has
+    `currents`, `coverage`, `spill`, `power`, `offset`, `roll`, `conductivity`, `goal` and
+    `goal_radius`. Kept frames may take 4 GiB.
+
     Attributes
     ----------
     system : "cursor", "wrist", "micromotion", "stimulation" or "other". It picks the scene.

@@ -22,6 +22,9 @@ def read_table(path: PathLike) -> pd.DataFrame:
     header, empty rows and a row of totals. A row of units joins the names, as in `x (mm)`.
     Without a header the columns are `column_1`, `column_2`, ... A column with a cell that is no
     number stays text.
+
+    Text is UTF-8, Windows-1252, or UTF-16 with its byte-order mark. A row that is cut short is
+    refused, as is a number that could be read two ways.
     """
     columns = read_columns(path)
     if len(set(map(len, columns.values()))) > 1:

@@ -35,6 +35,9 @@ class Encoder(Protocol):
 
     It is copied and told the `bin_width` as a `UserModel` is. It may also have the attributes
     `dims`, which is otherwise 2, and `signal`, which is otherwise "counts".
+
+    `ChannelLoss`, `GainChange`, `UnitSwap` and `Subject.select` work on any encoder. Build other
+    changes into `fire`, which may return a NumPy array or a torch tensor.
     """
 
     channels: int

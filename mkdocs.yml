@@ -35,12 +35,12 @@ nav:
   - Home: index.md
   - Tutorials:
       - compare-decoders.md
-      - Fit your recording: fitting.md
+      - fitting.md
       - benchmark-your-decoder.md
       - learning.md
   - The four systems:
       - cursor.md
-      - Wrist EEG: wrist-eeg.md
+      - wrist-eeg.md
       - strain.md
       - stimulation.md
   - Tools:
@@ -48,11 +48,9 @@ nav:
       - environments.md
       - files.md
       - analysis.md
-      - design-questions.md
       - suites.md
       - watching.md
       - serve.md
-      - year.md
       - extending.md
   - Models and evidence:
       - Cursor validation: validation.md
@@ -66,7 +64,6 @@ nav:
       - speed.md
   - Reference:
       - architecture.md
-      - file-formats.md
       - Python:
           - reference/agents.md
           - reference/analysis.md

@@ -1,4 +1,4 @@
-"""What is a softer probe worth, in bits a second, over a year? See docs/year.md."""
+"""What is a softer probe worth, in bits a second, over a year? See docs/strain-model.md."""
 
 from dataclasses import replace
 

@@ -93,7 +93,9 @@ def direction_shifts(
 
 
 def shift_variance_test(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    """The F-test that two tables of `direction_shifts` are equally spread. It assumes normal shifts.
+    """The F-test that two tables of `direction_shifts` are equally spread.
+
+    It assumes that the shifts are normal.
 
     Parameters
     ----------

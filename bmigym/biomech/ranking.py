@@ -94,6 +94,8 @@ def rank_probes(
     Every candidate meets the same 1,000 simulated patients. Breath and pulse peak together, and
     the result is averaged over all directions. The strain is that of small displacements.
 
+    A volume smaller than the probes' own lies on their rims, and depends on the mesh.
+
     Parameters
     ----------
     candidates : the implants by name. They must have the same `support`.

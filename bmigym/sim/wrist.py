@@ -36,6 +36,9 @@ class Participant(Storable):
     Flexor and extensor spindles feed a fast Ia and a slow II pathway, through depressing synapses
     in the medulla, to a thalamus that the cortex inhibits in return. The response is scaled to
     unit variance under the paper's multisine.
+
+    The Ia rate follows speed and acceleration, and the II rate length. The EEG is fast cortical
+    excitation less slower inhibition, high-passed at 1 Hz.
     """
 
     velocity_power: float = 0.6  # Ia rate follows this power of the speed of stretch

@@ -27,6 +27,14 @@ _LENGTH, _NUGGET = 10.0, 3e-14  # Of the kernel that interpolates them.
 class StrainSimulator:
     """Large-deformation strain in a brain whose implant is displaced.
 
+    Where a probe slips, the traction along it is μ (1 - slip) / (slip · probe_width) times the
+    sliding, and the two neither overlap nor part. The array stands normal to the cortex, and a
+    round probe is an octagon of the same area. Exposure covers one probe width, or runs half-way to
+    the next probe where the gap is under 2.5 widths (5 for round probes).
+
+    A model may have 5,000,000 elements, a factor of 16 GiB and 1,024 probes. Probes may be as
+    narrow as 5 µm, and brains from 5 mm to 0.5 m long.
+
     Parameters
     ----------
     implant : materials, geometry and support.

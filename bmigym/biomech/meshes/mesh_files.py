@@ -35,6 +35,9 @@ def read_brain(
     A closed surface, or a volume with no probes, gives a `Surface` for the simulator to mesh.
     Tetrahedra with probes give a `Mesh` that is used as it is, and its probes' bare faces move.
 
+    An Abaqus file must hold one part. Its element sets are not read as labels, so give
+    `probes="none"` to mesh its outline.
+
     Parameters
     ----------
     scale : metres in one of the file's units: 0.001 for millimetres.

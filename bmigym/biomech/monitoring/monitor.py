@@ -55,6 +55,10 @@ class StrainMonitor(Storable):
 
     Displacements are `[3]` or `[n, 3]`, in metres along the array's axes, z out of the brain.
     Those beyond the training range raise an `OutOfRangeWarning`.
+
+    It fits a Gaussian process to each principal component of the strain tensor, with a kernel that
+    makes the strain zero at rest. Noisy training displacements shrink every prediction, which is
+    the right answer for a sensor as noisy.
     """
 
     implant: Implant

@@ -69,6 +69,10 @@ class Trace:
     ) -> Self:
         """Read a table, a workbook or a file of arrays.
 
+        Zero is rest, so subtract a sensor's offset first. A step over five times the usual one, and
+        five times those around it, is a break. For a logger that stamps its samples in bursts, give
+        `rate`.
+
         Parameters
         ----------
         path : the file.

@@ -57,6 +57,8 @@ class Steering(Storable):
 class LeadField:
     """The quasi-static field of a lead, and the axons that it fires, on a regular grid.
 
+    Nodes times contacts may be 2²⁵, which is 160³ nodes for eight contacts.
+
     Parameters
     ----------
     lead : Lead, optional
@@ -253,6 +255,9 @@ class LeadField:
     ) -> Steering:
         """Find the currents that best activate one region and leave another.
 
+        It smooths the threshold and refines several starts. Only the part of a region that lies on
+        the grid counts.
+
         Parameters
         ----------
         target, spare : array_like
@@ -305,6 +310,9 @@ class LeadField:
         frequency: float = 130.0,
     ) -> CurrentPosterior:
         """Infer the currents that come closest to a potential, or to an activated volume.
+
+        For a volume, the mean comes from `steer`, and the covariance from taking the fibres on its
+        edge to be at threshold.
 
         Parameters
         ----------

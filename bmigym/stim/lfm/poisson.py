@@ -25,6 +25,15 @@ class PoissonLFM(LatentForceModel):
 
     With σ in S/m and the source u in A/m³, the potential f is in volts.
 
+    Between insulating walls a source sums to zero. Noise on a grid is capped at twice what the
+    data's fourth differences imply, because the likelihood cannot tell a point source from noise.
+    `inverse` amplifies coarse rounding, so thin such a grid first. In a thin box, 20 points can be
+    mistaken for noise. In uneven tissue the direct `std` comes from 100 draws, and is good to about
+    7%.
+
+    A grid may have 256³ values, and scattered values may number 10,000. Uneven or oblique tissue
+    may have 10,000 nodes, except in `direct` on a grid.
+
     Parameters
     ----------
     size : sequence of float

@@ -28,6 +28,9 @@ class WaveLFM(LatentForceModel):
     This is equation (5) of Alvarado et al. (2014), with losses and a conductivity added. Under a
     steady source, a damped potential settles on `PoissonLFM`'s divided by speed².
 
+    It takes up to 4,096 times, and its work grows with the number of time scales in the record. For
+    long trains of short pulses, use `LeadField.potential(pulses, times)`.
+
     Parameters
     ----------
     speed : float

@@ -47,6 +47,9 @@ class Polynomial(Identifier):
     Terms are chosen about the signals' means, so that offsets do not matter. The model is written
     about zero only where the data show it to be as short and as good there.
 
+    Selection is greedy, so with few samples a false term can slip in. A free-run model with
+    nonlinear feedback is held within one range of the training output, so it cannot diverge.
+
     Parameters
     ----------
     input_lags, delay : the longest and the shortest input lag in samples, or one for each input.

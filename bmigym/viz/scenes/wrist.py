@@ -1,4 +1,7 @@
-"""The wrist scene: the angle, the EEG with its prediction or reference, and their spectrum."""
+"""The wrist scene: the angle, the EEG with its prediction or reference, and their spectrum.
+
+A line of the spectrum is "driven" where the angle has over 5% of its largest amplitude.
+"""
 
 import numpy as np
 

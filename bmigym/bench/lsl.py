@@ -42,8 +42,8 @@ def local_only() -> Iterator[ModuleType]:
 
     LSL reads its settings once, so this must be the process's first use of it.
 
-    Tying the ports needs Linux 5.7. A client with liblsl older than 1.18 may need `KnownPeers =
-    {127.0.0.1}` in its `lsl_api.cfg`.
+    Tying the ports needs Linux 5.7. A client with liblsl older than 1.18 may need
+    `KnownPeers = {127.0.0.1}` in its `lsl_api.cfg`.
     """
     pylsl = _configured_pylsl()
     yield pylsl

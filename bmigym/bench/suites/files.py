@@ -34,9 +34,9 @@ def load_suite(suite: PathLike) -> Suite | AgentSuite:
     Files and modules that it names are looked for beside it.
 
     The file's keys are the attributes of `Suite` and `Condition`, or of `AgentSuite` if it names
-    another `system`. A decoder is a name, `"module:Class"`, a saved file, or `{ use, name, options
-    }`. A task is a table of its `name` and settings. A change is a table of its `class` and
-    settings, which may be such tables too.
+    another `system`. A decoder is a name, `"module:Class"`, a saved file, or a table of `use`,
+    `name` and `options`. A task is a table of its `name` and settings. A change is a table of its
+    `class` and settings, which may be such tables too.
 
     Each of `subjects` has a `file`; or a `preset`, a `count`, the first `seed` and the preset's
     settings. `name` names the group, and `user = "BallisticUser"` or `population = "LatentEncoder"`

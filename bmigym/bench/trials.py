@@ -12,7 +12,7 @@ from bmigym.core.arrays import Array
 from bmigym.core.checks import check_choice, check_count
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Steppable, check_compatible, check_origin
-from bmigym.sim.cursor.blocks import run_blocks, start_blocks
+from bmigym.sim.cursor.blocks import run_blocks
 from bmigym.sim.cursor.loop import Loop
 from bmigym.sim.cursor.state import Outcome
 from bmigym.sim.subject import Subject
@@ -116,5 +116,4 @@ def run_trials(
         check_origin(decoder, max(loop.task.half_width, USUAL_HALF_WIDTH))
     elif decoder is not None:
         raise ValueError(f'With control="{control}" no decoder moves the cursor. Pass None.')
-    start_blocks(loop, seed)
-    return Result(loop.task, run_blocks(loop, decoder, record), loop.trials)
+    return Result(loop.task, run_blocks(loop, decoder, seed, record), loop.trials)

@@ -14,6 +14,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Lets LLVM vectorise sums. It leaves out `nnan` and `ninf`, so that NaN tests still work.
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
+# No kernel is passed as a value, so none needs the time that an entry from C takes to compile.
+_SHARED_OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+
 
 @overload
 def kernel(function: Function, /) -> Function: ...
@@ -27,14 +30,8 @@ def kernel(function: Any = None, /, *, allocates: bool = True, **options: Any) -
     """
     if function is None:
         return functools.partial(kernel, allocates=allocates, **options)
-    options = {
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": False,
-        "_nrt": allocates,
-        "forceinline": not allocates,
-    } | options
-    compiled = cast(Any, numba.njit)(**options)(function)
+    defaults = _SHARED_OPTIONS | {"nogil": True, "_nrt": allocates, "forceinline": not allocates}
+    compiled = cast(Any, numba.njit)(**defaults | options)(function)
     if compiled is not function:  # It is, under NUMBA_DISABLE_JIT.
         keep_on_disk(compiled)
     return compiled
@@ -52,5 +49,5 @@ def subkernel(function: Any = None, /, *, inlined: bool = True, **options: Any) 
     """
     if function is None:
         return functools.partial(subkernel, inlined=inlined, **options)
-    defaults = {"error_model": "numpy", "fastmath": False, "_nrt": False, "forceinline": inlined}
+    defaults = _SHARED_OPTIONS | {"_nrt": False, "forceinline": inlined}
     return register_jitable(**defaults | options)(function)

@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from bmigym.core.jit import kernel, subkernel
+from bmigym.core.jit import subkernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIX_1 = np.uint64(0xBF58476D1CE4E5B9)
 _MIX_2 = np.uint64(0x94D049BB133111EB)
 
 
-@kernel
+@subkernel(inlined=False)
 def random_bits(key: np.uint64, counter: int) -> np.uint64:
     """64 random bits. They also serve as the key of an independent stream."""
     z = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * _GOLDEN
@@ -24,13 +24,13 @@ def random_bits(key: np.uint64, counter: int) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@kernel
+@subkernel(inlined=False)
 def uniform(key: np.uint64, counter: int) -> float:
     """Uniform on the open interval (0, 1)."""
     return (float(random_bits(key, counter) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@kernel
+@subkernel(inlined=False)
 def normal_pair(key: np.uint64, counter: int) -> tuple[float, float]:
     """Two independent standard normal values (Box and Muller 1958)."""
     bits = random_bits(key, counter)

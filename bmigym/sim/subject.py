@@ -102,7 +102,7 @@ class Subject(Individual):
         A subject whose episodes start from that `internal_model`, under any decoder. A
         `UserModel` of your own starts every episode afresh, so its subject comes back unchanged.
         """
-        from bmigym.sim.cursor.blocks import run_blocks, start_blocks
+        from bmigym.sim.cursor.blocks import run_blocks
         from bmigym.sim.cursor.loop import Loop
 
         check_count("trials", trials, 0)
@@ -110,8 +110,7 @@ class Subject(Individual):
         if not trials or not isinstance(self.user, User):
             return self
         loop = Loop(self, make_task(**task), 1, trials)
-        start_blocks(loop, _PRACTICE_SEEDS + seed)
-        run_blocks(loop, decoder, record=False)
+        run_blocks(loop, decoder, _PRACTICE_SEEDS + seed, record=False)
         return replace(self, internal_model=loop.internal_model(0))
 
 

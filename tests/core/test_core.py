@@ -12,9 +12,9 @@ from bmigym.decoders import Decoder
 
 
 def test_draws_follow_their_laws():
-    key = np.uint64(2**63 + 5)
-    assert stats.kstest([uniform(key, n) for n in range(20_000)], "uniform").pvalue > 0.01
-    pairs = np.array([normal_pair(key, n) for n in range(20_000)])
+    key, draw = np.uint64(2**63 + 5), numba.njit(lambda k, n: (uniform(k, n), *normal_pair(k, n)))
+    uniforms, pairs = np.hsplit(np.array([draw(key, n) for n in range(20_000)]), [1])
+    assert stats.kstest(uniforms.ravel(), "uniform").pvalue > 0.01
     assert stats.kstest(pairs.ravel(), "norm").pvalue > 0.01
     assert abs(np.corrcoef(pairs.T)[0, 1]) < 0.03
 

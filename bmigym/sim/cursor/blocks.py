@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 
+from bmigym.core.arrays import Array
 from bmigym.core.rng import draw_key
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import (
@@ -26,13 +27,17 @@ _CHUNK_COUNTS = 2**20  # A compiled call returns after this many, so that Ctrl-C
 
 def start_blocks(loop: Loop, seed: int) -> None:
     """Start row i of `loop` as an environment that is reset with `seed + i`."""
+    loop.start(*_rows_and_keys(loop, seed))
+
+
+def _rows_and_keys(loop: Loop, seed: int) -> tuple[Array, Array]:
     rows = np.arange(len(loop.states))
     keys = [draw_key(np.random.default_rng(int(seed) + row)) for row in rows.tolist()]
-    loop.start(rows, np.array(keys))
+    return rows, np.array(keys)
 
 
-def run_blocks(loop: Loop, decoder: Steppable | None, record: bool) -> Recording | None:
-    """Run every row of a started `loop` to its end. Rows follow one another in the recording.
+def run_blocks(loop: Loop, decoder: Steppable | None, seed: int, record: bool) -> Recording | None:
+    """Run every row from `start_blocks` to its end. Rows follow one another in the recording.
 
     Hand control and observation need no decoder.
     """
@@ -41,8 +46,10 @@ def run_blocks(loop: Loop, decoder: Steppable | None, record: bool) -> Recording
     check_compatible(decoder, loop.subject.channels, loop.bin_width, loop.dims)
     log = BinLog(loop) if record else None
     if loop.compiled and is_linear(decoder) and (isinstance(decoder, Oracle) or not loop.clicks):
+        loop.prepare(*_rows_and_keys(loop, seed))
         _run_fused(loop, decoder, log)
     else:
+        start_blocks(loop, seed)
         run_stepped(loop, copy.copy(decoder) if isinstance(decoder, Decoder) else decoder, log)
     return log.recording() if log else None
 
@@ -71,7 +78,7 @@ def _run_fused(loop: Loop, decoder: LinearDecoder, log: BinLog | None) -> None:
 
 
 def run_stepped(loop: Loop, decoder: Steppable, log: BinLog | None) -> None:
-    """`run_blocks` a step at a time. After an error, `log` holds the bins that were run."""
+    """Run a started `loop` a step at a time. After an error, `log` holds the bins so far."""
     batch, info, oracle = len(loop.states), loop.info, isinstance(decoder, Oracle)
     exchange = Exchange(
         actions=np.zeros((batch, loop.dims + loop.clicks)),

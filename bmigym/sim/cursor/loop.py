@@ -1,7 +1,7 @@
 """A batch of closed loops: the arrays that the compiled step works on, and any Python parts."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -103,14 +103,21 @@ class Loop:
         return points | {name: self.states[name] for name in of_run}
 
     def start(self, rows: Array, keys: Array) -> None:
-        """Begin a block in each of `rows`, with its uint64 key."""
-        self._starts.wanted[rows], self._starts.keys[rows] = True, keys
-        self._start_rows()
+        """Begin a block in each of `rows`, with its uint64 key, and fire its first bin."""
+        self.prepare(rows, keys)
         if self._user:
             self._user.start(rows, self.states["user_key"][rows])
+        else:
+            self._resume_rows()
         if self._encoder:
             self._encoder.start(rows, self.states["neuron_key"][rows])
         self._run_python_phases(rows, new=True)
+
+    def prepare(self, rows: Array, keys: Array) -> None:
+        """`start` without the first bin, which `run_row` fires for itself."""
+        self._starts.wanted[:] = False
+        self._starts.wanted[rows], self._starts.keys[rows] = True, keys
+        self._start_rows()
 
     def stepper(self, exchange: Exchange) -> Callable[[], int]:
         """A function that steps every unfinished row with `exchange.actions`.
@@ -130,16 +137,22 @@ class Loop:
             lag=float(self.states["learned_lag"][row]),
         )
 
+    @cached_property
+    def _resume_rows(self) -> Callable[[], None]:
+        """Bound when first needed, so that a fused run never waits for it to compile."""
+        return BoundKernel(resume_rows, self._starts.wanted, self.arrays)
+
     def _step_with_python_phases(self, advance: Callable[[], int]) -> int:
         ended = advance()
         if ended >= 0:
+            self._starts.wanted[:] = True
             self._run_python_phases(np.arange(len(self.states)), new=False)
         return ended
 
     def _run_python_phases(self, rows: Array, new: bool) -> None:
         if self._user:
             self._user(self._what_the_user_sees, self.axes["intent"], new)
-            resume_rows(rows, self.arrays)
+            self._resume_rows()
         if self._encoder:
             self._encoder(self._what_the_neurons_encode, self.counts, new)
         if self._faults:

@@ -2,6 +2,9 @@
 
 A step has three phases: move and judge, intend, fire. Where a Python object stands in for the user
 or the neurons, the drivers stop before its phase, and `Loop` carries on from there.
+
+Numba optimises a function together with all that it calls, so each level of calls compiles the
+whole step again. The phases are therefore pasted into the drivers with `inline="always"`.
 """
 
 import math
@@ -68,7 +71,7 @@ def run_of(loop: LoopArrays, row: int) -> Run:
     )
 
 
-@subkernel
+@kernel(inline="always")
 def _move_and_judge(loop: LoopArrays, row: int, click: bool, trace: Array, slot: int) -> float:
     """Returns the reward. The bin that ends goes to `trace[slot]`, unless `slot` is negative."""
     run = run_of(loop, row)
@@ -107,7 +110,7 @@ def _next_trial(run: Run, layout: Array, places_cursor: bool) -> None:
     draw_trial_traits(run)
 
 
-@subkernel
+@kernel(inline="always")
 def _intend_and_fire(loop: LoopArrays, row: int) -> None:
     run = run_of(loop, row)
     if run.settings.outside_user or run.settings.by_person:
@@ -127,11 +130,11 @@ def _intend_and_fire(loop: LoopArrays, row: int) -> None:
 
 @kernel(allocates=False)
 def start_rows(starts: Starts, loop: LoopArrays) -> None:
-    """Begin an episode in each row that is `wanted`, and clear that mark."""
+    """Begin an episode in each row that is `wanted`, and stop before the user intends."""
     for row in range(len(starts.wanted)):
         if not starts.wanted[row]:
             continue
-        starts.wanted[row], loop.states[row] = False, starts.state[0]
+        loop.states[row] = starts.state[0]
         run, key = run_of(loop, row), starts.keys[row]
         for i in range(len(run.axes)):
             run.axes[i] = starts.axes[i]
@@ -143,15 +146,14 @@ def start_rows(starts: Starts, loop: LoopArrays) -> None:
         state.first = True
         replan(run, _FIRST_PLAN_REPEATS)
         _next_trial(run, loop.layout, True)
-        if not run.settings.outside_user:
-            _intend_and_fire(loop, row)
 
 
 @kernel(allocates=False)
-def resume_rows(rows: Array, loop: LoopArrays) -> None:
-    """Finish the step of `rows`, once a Python user has set their intent."""
-    for row in rows:
-        _intend_and_fire(loop, row)
+def resume_rows(waiting: Array, loop: LoopArrays) -> None:
+    """Intend and fire in each row that is `waiting`: at its start, or after a Python user."""
+    for row in range(len(waiting)):
+        if waiting[row]:
+            _intend_and_fire(loop, row)
 
 
 @kernel(allocates=False)
@@ -183,11 +185,13 @@ def run_row(
 ) -> int:
     """Up to `steps` steps of one row with a linear decoder. Returns how many, or -1 if it diverged.
 
+    It carries on from `start_rows` or from itself, so its steps begin with the user's intent.
     `trace` and `log` receive the bins and their counts, unless they are empty.
     """
     run, counts = run_of(loop, row), loop.counts[row]
     inputs = decoder.command if decoder.reads_command else counts
     for done in range(steps):
+        _intend_and_fire(loop, row)
         if run.state.trial >= run.settings.trials:
             return done
         for i, axis in enumerate(run.axes):
@@ -203,5 +207,4 @@ def run_row(
                 log[done, channel] = counts[channel]
         click = decoder.reads_command and run.state.click > 0
         _move_and_judge(loop, row, click, trace, done if len(trace) else -1)
-        _intend_and_fire(loop, row)
     return steps

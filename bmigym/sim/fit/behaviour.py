@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 from bmigym.core.arrays import Array
 from bmigym.data.recording import Recording
 from bmigym.decoders.base import Steppable
-from bmigym.sim.cursor.blocks import run_blocks, start_blocks
+from bmigym.sim.cursor.blocks import run_blocks
 from bmigym.sim.cursor.individual import Individual
 from bmigym.sim.cursor.loop import Loop
 from bmigym.sim.cursor.user import User
@@ -76,8 +76,7 @@ def _simulate(subject: Individual, real: Array) -> tuple[Array, Recording]:
     total = max(_LEAST_TRIALS, int(_SIMULATED_BINS / real["bins"].mean()))
     trials = min(total, len(real))
     loop = Loop(subject, subject.task, round(total / trials), trials, kept_trials=trials)
-    start_blocks(loop, _SEED)
-    recording = run_blocks(loop, cast(Steppable, subject.decoder), record=True)
+    recording = run_blocks(loop, cast(Steppable, subject.decoder), _SEED, record=True)
     assert recording is not None
     return loop.trials.ravel(), recording
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bmigym.core.arrays import Array
+from bmigym.core.arrays import Array, side_by_side
 from bmigym.data.recording import Recording
 
 PAPER_TARGET_SIZE = 0.048
@@ -22,7 +22,7 @@ def estimate_intention(recording: Recording) -> Recording:
     """
     error = _target_error(recording)
     distance = np.linalg.norm(error, axis=1)
-    speed = np.linalg.norm(recording.velocity, axis=1) * ~holding(recording)
+    speed = np.linalg.norm(side_by_side(recording.velocity), axis=1) * ~holding(recording)
     return recording.replace(velocity=error * (speed / np.maximum(distance, 1e-12))[:, None])
 
 
@@ -75,4 +75,4 @@ def _target_error(recording: Recording) -> Array:
         raise ValueError(
             "Intention estimation needs targets, and this recording has none. Pass target=."
         )
-    return recording.target - recording.position
+    return side_by_side(recording.target - recording.position)

@@ -46,8 +46,11 @@ def solve_covariance(covariance: Array, right: Array, ridge: float = 1e-7) -> Ar
 
 def fit_tuning(states: Array, features: Array) -> Tuning:
     """Least squares for `features = C states + d + noise`, from [bins, n] and [bins, channels]."""
-    n = states.shape[1]
-    gram, mean = centred_gram(states, features)
+    return tuning_from_gram(*centred_gram(states, features), states.shape[1])
+
+
+def tuning_from_gram(gram: Array, mean: Array, n: int) -> Tuning:
+    """`fit_tuning` from the `centred_gram` of `n` states and the features."""
     C = gram[n:, :n] @ np.linalg.pinv(gram[:n, :n], hermitian=True)
     rounding = _ROUNDING * np.diag(gram.diagonal()[n:])
     return Tuning(C, mean[n:] - C @ mean[:n], gram[n:, n:] - C @ gram[:n, n:] + rounding)

@@ -1,5 +1,6 @@
 """Where targets appear and what counts as a hit. `bmigym.sim.cursor.rules` runs these settings."""
 
+import functools
 import itertools
 import math
 from abc import ABC, abstractmethod
@@ -165,14 +166,20 @@ class CenterOut(Task):
         super().__post_init__()
 
     def layout(self) -> Array:
-        if self.dims in (None, 2):
-            angles = self.angle + 2 * np.pi * np.arange(self.targets) / self.targets
-            directions = np.column_stack([np.cos(angles), np.sin(angles)])
-        elif self.dims == 3:
-            directions = np.array(list(itertools.product((1, -1), repeat=3))) / math.sqrt(3)
-        else:
-            directions = np.vstack([np.eye(self.dims), -np.eye(self.dims)])
-        return _with_size((self.radius * directions).round(12) + 0.0, self.target_size)
+        shape = self.dims or 2, self.targets, self.angle
+        return _centre_out_layout(*shape, self.radius, self.target_size).copy()
+
+
+@functools.lru_cache  # A calibration asks for it some fifty times.
+def _centre_out_layout(dims: int, targets: int, angle: float, radius: float, size: float) -> Array:
+    if dims == 2:
+        angles = angle + 2 * np.pi * np.arange(targets) / targets
+        directions = np.column_stack([np.cos(angles), np.sin(angles)])
+    elif dims == 3:
+        directions = np.array(list(itertools.product((1, -1), repeat=3))) / math.sqrt(3)
+    else:
+        directions = np.vstack([np.eye(dims), -np.eye(dims)])
+    return _with_size((radius * directions).round(12) + 0.0, size)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -313,8 +320,10 @@ TASKS: dict[str, type[Task]] = {
 
 
 def make_task(task: str | Task = "center-out", **settings: Any) -> Task:
-    """The task of that name, or a copy of the one given, with `settings` applied."""
+    """The task of that name, or the one given, with `settings` applied."""
     if isinstance(task, Task):
+        if all(name in vars(task) and vars(task)[name] is settings[name] for name in settings):
+            return task
         kind, settings = type(task), vars(task) | settings
     else:
         check_choice("task", task, TASKS)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bmigym.core.arrays import Array
+from bmigym.core.arrays import Array, side_by_side
 from bmigym.data.recording import Recording
 from bmigym.decoders.channels import live
 from bmigym.decoders.linear.system import LinearDecoder, LinearSystem, filtered, is_linear
-from bmigym.decoders.position import fit_position_tuning
+from bmigym.decoders.position import fit_tuning_with_position
 from bmigym.decoders.regression import Tuning, fit_tuning, solve_covariance
 
 _DOUBLINGS = 40
@@ -38,7 +38,7 @@ class KalmanDecoder(LinearDecoder):
 
     def states(self, recording: Recording) -> Array:
         """[bins, dims or 2 dims], the x of each bin."""
-        return np.hstack([recording.velocity, recording.position][: 1 + self.position])
+        return side_by_side(*[recording.velocity, recording.position][: 1 + self.position])
 
     def _fit(self, recording: Recording) -> None:
         x = self.states(recording)
@@ -52,18 +52,17 @@ class KalmanDecoder(LinearDecoder):
                 "same trial. Check that trial labels each bin with its trial's number."
             )
         self.mean_ = np.ones(len(x)) @ x / len(x)
-        before, after = x[follows - 1] - self.mean_, x[follows] - self.mean_
-        self.A_ = np.linalg.lstsq(before, after)[0].T
-        error = after - before @ self.A_.T
-        self.W_ = error.T @ error / len(error)
+        centred = (x - self.mean_).T
+        before, after = centred.take(follows - 1, axis=1), centred.take(follows, axis=1)
+        self.A_ = np.linalg.lstsq(before @ before.T, before @ after.T)[0].T
+        error = after - self.A_ @ before
+        self.W_ = error @ error.T / len(follows)
         self.update_gain()
 
     def _tuning(self, recording: Recording) -> Tuning:
         if not self.position_feedback:
             return fit_tuning(self.states(recording), recording.counts)
-        P = fit_position_tuning(recording)
-        C, d, Q = fit_tuning(recording.velocity, recording.counts - recording.position @ P.T)
-        return Tuning(np.hstack([C, P]), d, Q)
+        return fit_tuning_with_position(recording)
 
     def update_gain(self) -> None:
         """Rebuild the steady-state recursion from the model."""

@@ -25,8 +25,9 @@ class BinLog:
         self._check_size(self._trials * (1 if loop.clicks else int(settings["hold"]) + 1))
 
     def add(self, rows: Array, trace: Array, counts: Array) -> None:
-        """Keep `trace` [bins, dims] and `counts` [bins, channels], from `rows` [bins]."""
-        self.parts.append((rows, trace.view(np.uint8), counts))  # NumPy joins records slowly.
+        """Copy `trace` [bins, dims] and `counts` [bins, channels], from `rows` [bins]."""
+        as_bytes = trace.view(np.uint8)  # NumPy copies and joins records slowly.
+        self.parts.append((rows, as_bytes.copy(), counts.copy()))
         self.bins += len(rows)
         if self.bins * self._bytes_a_bin > _BYTES_TO_FORECAST:
             states = self.loop.states

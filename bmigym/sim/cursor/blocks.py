@@ -74,7 +74,7 @@ def _run_fused(loop: Loop, decoder: LinearDecoder, log: BinLog | None) -> None:
             if done < 0:
                 raise diverged()
             if log:
-                log.add(np.full(done, row), trace[:done].copy(), counts[:done].copy())
+                log.add(np.full(done, row), trace[:done], counts[:done])
 
 
 def run_stepped(loop: Loop, decoder: Steppable, log: BinLog | None) -> None:

@@ -31,7 +31,7 @@ _ROW = MAX_CHANNELS + 5 * LANES  # Rows a power of two apart would evict each ot
 SAMPLER = np.dtype(
     [(name, np.uint32, _ROW) for name in ("channel", "bits")]
     + [(name, np.float32, _ROW) for name in ("regularity", "a_per_mean", "b", "silence")]
-    + [(name, np.float32, _ROW) for name in ("mean", "a", "remaining", "term", "count")],
+    + [(name, np.float32, _ROW) for name in ("mean", "a", "fraction", "remaining", "term", "count")],
     align=True,
 )
 
@@ -106,8 +106,12 @@ def _start_series(sampler: Any, lanes: int) -> int:
     for i in range(lanes):
         slow = np.int32(slow + np.int32(_is_slow(sampler, i)))
         silence = min(sampler.mean[i] * sampler.silence[i], _FAST_SILENCE)
-        sampler.remaining[i] = _uniform(sampler, i) * _exp2(silence)
-        sampler.term[i], sampler.a[i] = _ONE, sampler.mean[i] * sampler.a_per_mean[i]
+        whole = np.rint(silence)
+        sampler.remaining[i] = _uniform(sampler, i) * _exp2_of_whole(whole)
+        sampler.fraction[i], sampler.a[i] = silence - whole, sampler.mean[i] * sampler.a_per_mean[i]
+    for i in range(lanes):  # The processor overlaps two short loops better than one long one.
+        sampler.remaining[i] *= _exp2_of_fraction(sampler.fraction[i])
+        sampler.term[i] = _ONE
     return int(slow)
 
 
@@ -141,13 +145,19 @@ def _count_partial_sums(sampler: Any, lanes: int, first: int) -> bool:
     return bool(unfinished)
 
 
+@subkernel
+def _exp2_of_whole(x: np.float32) -> np.float32:
+    """2 ** x for a whole number up to 30. A call to libm would stop vectorisation."""
+    return np.float32(np.int32(np.int32(1) << (np.int32(x) & np.int32(31))))
+
+
 @subkernel(fastmath={"contract"})
-def _exp2(x: np.float32) -> np.float32:
-    """2 ** x on [0, 30] to float32 precision. A call to libm would stop vectorisation."""
-    whole, series = np.rint(x), _EXP2_TERMS[0]
+def _exp2_of_fraction(x: np.float32) -> np.float32:
+    """2 ** x on [-0.5, 0.5], to float32 precision."""
+    series = _EXP2_TERMS[0]
     for k in range(1, len(_EXP2_TERMS)):
-        series = series * (x - whole) + _EXP2_TERMS[k]
-    return series * np.float32(np.int32(np.int32(1) << (np.int32(whole) & np.int32(31))))
+        series = series * x + _EXP2_TERMS[k]
+    return series
 
 
 @subkernel(inlined=False)

@@ -60,7 +60,7 @@ def global_search(drives: np.ndarray, reverse: float, values: np.ndarray, goal: 
 
 
 def steering() -> Iterator[Row]:
-    """SciPy is a yardstick: it gets our model of the fibres, and stops within 1% of our score."""
+    """SciPy gets our model of the fibres, and stops within 1% of our score."""
     for shape in SHAPES:
         field = LeadField(LEAD, shape=shape)
         target = field.region((-1e-3, 1e-3, 5e-4), (2e-3, 2.5e-3, 3e-3))
@@ -74,9 +74,8 @@ def steering() -> Iterator[Row]:
         search = partial(global_search, drives, cable.reverse, values, goal)
         ours = measure(partial(field.steer, target, energy_cost=0))
         peer = measure(search, memory=False, once=True)
-        yield Row(
-            "Steer to a target", label(shape), ours, peer, "SciPy's global search, told our score"
-        )
+        name = "SciPy's global search, told our score"
+        yield Row("Steer to a target", label(shape), ours, peer, name, 2)
 
 
 def inverse() -> Iterator[Row]:

@@ -176,7 +176,8 @@ class LeadField:
 
     def activated(self, pulses: PulseTrain) -> Array:
         """[x, y, z], true where the fibre that passes the lead at that point fires."""
-        return self.activation_probability(pulses, self._currents(pulses)[None]) > 0
+        currents, (drives, reverse) = self._currents(pulses), self._drives(pulses)
+        return self._on_grid(_fires(currents, drives, reverse)) > 0
 
     def activation_probability(self, pulses: PulseTrain, draws: ArrayLike) -> Array:
         """How often each node is activated when the currents are uncertain.
@@ -200,7 +201,7 @@ class LeadField:
         settings, counts = settings.astype(np.float32), np.zeros(drives.shape[2])
         near = np.tensordot(np.abs(settings).max(axis=0), np.abs(drives), 1).max(axis=0) >= 1
         drives = drives.compress(near, axis=2)
-        counts[near] = sum(excitation(np.tensordot(s, drives, 1), reverse) >= 1 for s in settings)
+        counts[near] = sum(_fires(currents, drives, reverse) for currents in settings)
         return self._on_grid(counts / len(settings))
 
     def activated_volume(self, pulses: PulseTrain) -> float:
@@ -440,6 +441,10 @@ class LeadField:
         everywhere = np.zeros(self.tissue.shape + np.shape(values)[1:])
         everywhere[self.tissue] = values
         return everywhere
+
+
+def _fires(currents: Array, drives: Array, reverse: float) -> Array:
+    return excitation(np.tensordot(currents.astype(np.float32), drives, 1), reverse) >= 1
 
 
 def _grid(sides: Array, shape: Sequence[int] | None, given: tuple[int, ...], contacts: int) -> Grid:

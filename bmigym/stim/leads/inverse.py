@@ -6,6 +6,7 @@ both. The currents that come closest to the potential of both are linear in them
 Gaussian belief too.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -127,9 +128,9 @@ def deliverable(belief: Belief, allowed: Allowed, timing: PulseTrain) -> Current
         if not (size := (start - currents) @ belief.metric @ (start - currents)):
             return start
 
-        def loss(other: Array) -> tuple[float, Array]:
+        def loss(other: Array) -> tuple[float, Callable[[], Array]]:
             pull = belief.metric @ (other - currents) / size
-            return pull @ (other - currents), 2 * pull
+            return pull @ (other - currents), lambda: 2 * pull
 
         return allowed.minimise(loss, start, 1e-6)
 

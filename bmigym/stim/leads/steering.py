@@ -17,6 +17,9 @@ _SHARPNESS = (3, 5, 7)
 _FIRST_STARTS, _KEPT_STARTS = 4, 3
 _SAME = 0.04  # Of the total current: settings that differ by less are refined as one.
 
+# From currents to a value, and a function that gives its gradient. A line search needs none.
+Loss = Callable[[Array], tuple[float, Callable[[], Array]]]
+
 
 class Allowed(NamedTuple):
     """The limits on each contact's current [contacts] and on the sum of their sizes, A."""
@@ -29,21 +32,19 @@ class Allowed(NamedTuple):
         currents = currents.clip(-self.per_contact, self.per_contact)
         return currents / max(1, np.abs(currents).sum() / self.total)
 
-    def minimise(
-        self, loss: Callable[[Array], tuple[float, Array]], start: Array, tolerance: float
-    ) -> Array:
-        """The allowed currents near `start` with the least `loss`, which gives its gradient too."""
-        contacts = len(start)
-
+    def minimise(self, loss: Loss, start: Array, tolerance: float) -> Array:
+        """The allowed currents near `start` with the least `loss`."""
         # Anodic and cathodic parts are separate unknowns, which makes the total's limit linear.
-        def by_parts(parts: Array) -> tuple[float, Array]:
-            value, gradient = loss(self.total * (parts[:contacts] - parts[contacts:]))
-            return value, self.total * np.r_[gradient, -gradient]
+        to_currents = self.total * np.hstack([np.eye(len(start)), -np.eye(len(start))])
+
+        @functools.lru_cache(maxsize=1)
+        def loss_at(parts: bytes) -> tuple[float, Callable[[], Array]]:
+            return loss(to_currents @ np.frombuffer(parts))
 
         parts = minimize(
-            by_parts,
-            np.r_[start.clip(0), (-start).clip(0)] / self.total,
-            jac=True,
+            lambda parts: loss_at(parts.tobytes())[0],
+            np.concatenate([start, -start]).clip(0) / self.total,
+            jac=lambda parts: loss_at(parts.tobytes())[1]() @ to_currents,
             method="SLSQP",
             bounds=[(0, limit) for limit in np.tile(self.per_contact / self.total, 2)],
             constraints={
@@ -53,7 +54,7 @@ class Allowed(NamedTuple):
             },
             options={"ftol": tolerance, "maxiter": 40},
         ).x
-        return self.clip(self.total * (parts[:contacts] - parts[contacts:]))
+        return self.clip(to_currents @ parts)
 
 
 class Objective(NamedTuple):
@@ -79,22 +80,29 @@ class Objective(NamedTuple):
         activated = excitation(self._drives(currents), self.reverse) >= 1
         return float(self.values @ activated - currents @ self.cost @ currents)
 
-    def loss(self, currents: Array, squarings: int) -> tuple[float, Array]:
-        """Minus the smoothed objective, and its gradient."""
-        drives = self._drives(currents)
+    def loss(self, currents: Array, squarings: int) -> tuple[float, Callable[[], Array]]:
+        """A `Loss`: minus the smoothed objective, over its exponent n.
+
+        SLSQP's first step is the gradient itself, so a sharper objective needs a smaller one.
+        """
+        drives, cost, n = self._drives(currents), self.cost @ currents, 2**squarings
         highest, lowest = drives.max(axis=0), drives.min(axis=0)
-        firing = np.where(highest > -self.reverse * lowest, highest, lowest)
-        bound = 2.0 ** (40 / 2**squarings)  # Keeps the power within float32.
-        power = np.maximum(firing, -self.reverse * firing).clip(1 / bound, bound)
+        strength = np.maximum(highest, -self.reverse * lowest)
+        bound = 2.0 ** (40 / n)  # Keeps the power within float32.
+        power = strength.clip(1 / bound, bound)
         for _ in range(squarings):
-            power = power * power
+            power *= power
         resting = 1 / (1 + power)
         gain = self.values * power * resting
-        sites = drives == firing  # Sites that tie share the gradient.
-        slope = gain * resting / (firing * sites.sum(axis=0, dtype=np.uint8) + 1e-9)
-        gradient = self.drives.reshape(len(currents), -1) @ (sites * slope).ravel() * 2.0**squarings
-        cost = self.cost @ currents
-        return currents @ cost - float(gain.sum()), 2 * cost - gradient
+
+        def gradient() -> Array:
+            firing = np.where(highest == strength, highest, lowest)
+            sites = drives == firing  # Sites that tie share the gradient.
+            slope = gain * resting / (firing * sites.sum(axis=0, dtype=np.uint8) + 1e-9)
+            rise = self.drives.reshape(len(currents), -1) @ (sites * slope).ravel()
+            return 2 * cost / n - rise
+
+        return (currents @ cost - float(gain.sum())) / n, gradient
 
     def _drives(self, currents: Array) -> Array:
         flat = currents.astype(np.float32) @ self.drives.reshape(len(currents), -1)
@@ -118,7 +126,8 @@ def best_currents(objective: Objective, allowed: Allowed, start: Array | None = 
 
     def refine(currents: Array, squarings: int) -> Array:
         loss = functools.partial(objective.loss, squarings=squarings)
-        return allowed.minimise(loss, currents, 1e-3 if squarings == _SHARPNESS[0] else 1e-4)
+        tolerance = 1e-3 if squarings == _SHARPNESS[0] else 1e-4
+        return allowed.minimise(loss, currents, tolerance / 2**squarings)
 
     def ranked(settings: Iterable[Array]) -> list[Array]:
         return sorted(settings, key=objective.score, reverse=True)

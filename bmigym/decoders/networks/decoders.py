@@ -13,7 +13,7 @@ from bmigym.data.recording import Recording
 from bmigym.decoders.base import check_compatible, check_training_data, lags_in
 from bmigym.decoders.channels import live
 from bmigym.decoders.networks.layers import Layers, activations, dense
-from bmigym.decoders.networks.training import SCORED_BINS, TrainingSet, descend
+from bmigym.decoders.networks.training import SCORED_BINS, TorchLayers, TrainingSet, descend
 from bmigym.decoders.position import fit_position_tuning
 from bmigym.decoders.stateful import StatefulDecoder
 
@@ -100,7 +100,7 @@ class NetworkDecoder(StatefulDecoder):
         """The bins at the start of a training snippet that are not scored."""
 
     @abstractmethod
-    def _forward(self, layers: Layers, features: Any) -> Any:
+    def _forward(self, layers: TorchLayers, features: Any) -> Any:
         """In torch, from snippets [bins, snippets, channels] to velocity after the warm-up."""
 
     @abstractmethod
@@ -142,15 +142,15 @@ class GRUDecoder(NetworkDecoder):
     def _warm_up(self) -> int:
         return 8
 
-    def _forward(self, layers: Layers, features: Any) -> Any:
+    def _forward(self, layers: TorchLayers, features: Any) -> Any:
         torch = import_extra("torch", "learn")
         # On "meta" it has no weights of its own, so torch's random numbers are left as they were.
         body = torch.nn.GRU(self.channels_, self.hidden, device="meta")
         weights: dict[str, Any] = {}
         for name, (weight, bias) in zip(("ih", "hh"), layers, strict=False):
-            weights |= {f"weight_{name}_l0": weight.T.contiguous(), f"bias_{name}_l0": bias}
+            weights |= {f"weight_{name}_l0": weight, f"bias_{name}_l0": bias}
         states = torch.func.functional_call(body, weights, features)[0]
-        return dense(states[self._warm_up() :], layers[2])
+        return torch.nn.functional.linear(states[self._warm_up() :], *layers[2])
 
     def _initial(self) -> dict[str, Array]:
         return {"hidden": np.zeros(self.hidden, np.float32)}
@@ -207,9 +207,13 @@ class MLPDecoder(NetworkDecoder):
     def _warm_up(self) -> int:
         return self.lags - 1
 
-    def _forward(self, layers: Layers, features: Any) -> Any:
-        windows = dense(features, layers[0]).unfold(0, self.lags, 1).mT.flatten(2)
-        return activations(windows, layers[1:])[-1]
+    def _forward(self, layers: TorchLayers, features: Any) -> Any:
+        linear = import_extra("torch", "learn").nn.functional.linear
+        windows = linear(features, *layers[0]).unfold(0, self.lags, 1).mT
+        hidden = windows.reshape(-1, self.lags * self.features)
+        for layer in layers[1:-1]:
+            hidden = linear(hidden, *layer).relu_()
+        return linear(hidden, *layers[-1]).view(len(windows), -1, self.dims)
 
     def _initial(self) -> dict[str, Array]:
         return {"past": np.tile(dense(self.mean_count_, self.layers_[0]), (self.lags - 1, 1))}

@@ -1,12 +1,10 @@
-"""Dense layers. These functions take NumPy arrays and torch tensors alike."""
-
-from typing import Any
+"""Dense layers, in NumPy."""
 
 import numpy as np
 
 from bmigym.core.arrays import Array
 
-Layer = tuple[Any, Any]  # Weights [inputs, outputs] and bias, in float32.
+Layer = tuple[Array, Array]  # Weights [inputs, outputs] and bias, in float32.
 Layers = list[Layer]
 
 
@@ -15,11 +13,11 @@ def as_layer(weights: Array, bias: Array) -> Layer:
     return np.array(weights, np.float32, order="C"), np.array(bias, np.float32)
 
 
-def dense(inputs: Any, layer: Layer) -> Any:
+def dense(inputs: Array, layer: Layer) -> Array:
     return inputs @ layer[0] + layer[1]
 
 
-def activations(inputs: Any, layers: Layers) -> list[Any]:
+def activations(inputs: Array, layers: Layers) -> list[Array]:
     """`inputs` and each layer's output, with a rectifier after every layer but the last."""
     outputs = [inputs]
     for layer in layers[:-1]:

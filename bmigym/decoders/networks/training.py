@@ -11,7 +11,8 @@ from bmigym.core.threads import one_torch_thread
 from bmigym.decoders.channels import spread_of
 from bmigym.decoders.networks.layers import Layer, Layers, as_layer
 
-_WEIGHT_DECAY = 0.3
+_ADAMW: dict[str, Any] = {"weight_decay": 0.3, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
+_ADAMW |= {"fused": True, "amsgrad": False, "maximize": False}
 SCORED_BINS = 24  # Of a snippet, after its warm-up.
 # Noise in standard deviations of a channel: fresh in each bin, and constant over a snippet. The
 # second teaches the network to bear small changes of baseline (Sussillo et al. 2016).
@@ -19,8 +20,9 @@ _BIN_NOISE, _OFFSET_NOISE = 0.5, 0.2
 # Each batch takes another stretch of pools that are drawn once: so many batches, and snippets.
 _NOISE_POOL, _OFFSET_POOL = 8, 2048
 
+TorchLayers = list[tuple[Any, Any]]  # As torch keeps them: weights [outputs, inputs], and bias.
 # Layers and features [bins, snippets, channels] to the velocity in the bins after the warm-up.
-Forward = Callable[[Layers, Any], Any]
+Forward = Callable[[TorchLayers, Any], Any]
 
 
 class TrainingSet:
@@ -62,10 +64,10 @@ class TrainingSet:
                 cuts = self.generator.random(bins.shape) < cut_chance
                 jumps = cuts * self.generator.integers(self.bins, size=bins.shape)
                 bins = (bins + jumps.cumsum(axis=0)) % self.bins
-            features = self._features[bins]
+            features = self._features.take(bins, axis=0)
             features += offsets[self.generator.integers(_OFFSET_POOL - snippets) :][:snippets]
             features += noise[update % (len(noise) - length) :][:length]
-            yield features, self._velocity[bins[warm_up:]]
+            yield features, self._velocity.take(bins[warm_up:], axis=0)
 
     def random_layer(self, shape: tuple[int, int], fan_in: int) -> Layer:
         """Uniform weights and bias within one over the root of `fan_in`, as in torch."""
@@ -93,25 +95,27 @@ def descend(
 ) -> Layers:
     """Minimise the squared error by AdamW, with one of the learning `rates` for each batch."""
     torch = import_extra("torch", "learn")
+    arrays = [np.ascontiguousarray(part.T) for layer in start for part in layer]
     try:
-        layers = [
-            tuple(torch.tensor(part, device=device, requires_grad=True) for part in layer)
-            for layer in start
-        ]
+        parts = [torch.tensor(part, device=device, requires_grad=True) for part in arrays]
     except (AssertionError, RuntimeError) as error:
         raise ValueError(
             f"torch cannot use the device {device!r} ({error}). Leave device out to use the CPU."
         ) from None
-    optimiser = torch.optim.AdamW(sum(layers, ()), weight_decay=_WEIGHT_DECAY, fused=True)
+    layers = list(zip(parts[::2], parts[1::2], strict=True))
+    # AdamW as a function, since its class takes as long over an update as a small layer does.
+    adamw = import_extra("torch.optim.adamw", "learn").adamw
+    means, squares = ([torch.zeros_like(part) for part in parts] for _ in range(2))
+    steps = [torch.zeros((), device=device) for _ in parts]
     # One thread is faster at this size, and the weights then ignore the number of cores.
     with one_torch_thread(torch), torch.enable_grad():
         for rate, batch in zip(rates, batches, strict=True):
             features, velocity = (torch.as_tensor(part, device=device) for part in batch)
-            optimiser.param_groups[0]["lr"] = float(rate)
-            optimiser.zero_grad()
-            torch.nn.functional.mse_loss(forward(layers, features), velocity).backward()
-            optimiser.step()
-    return [(weights.numpy(force=True), bias.numpy(force=True)) for weights, bias in layers]
+            loss = torch.nn.functional.mse_loss(forward(layers, features), velocity)
+            gradients = list(torch.autograd.grad(loss, parts))
+            with torch.no_grad():
+                adamw(parts, gradients, means, squares, [], steps, lr=float(rate), **_ADAMW)
+    return [(weights.numpy(force=True).T, bias.numpy(force=True)) for weights, bias in layers]
 
 
 def _rescaled(layers: Layers, mean: Array, spread: Array, speed: float) -> Layers:

@@ -31,7 +31,9 @@ _ROW = MAX_CHANNELS + 5 * LANES  # Rows a power of two apart would evict each ot
 SAMPLER = np.dtype(
     [(name, np.uint32, _ROW) for name in ("channel", "bits")]
     + [(name, np.float32, _ROW) for name in ("regularity", "a_per_mean", "b", "silence")]
-    + [(name, np.float32, _ROW) for name in ("mean", "a", "fraction", "remaining", "term", "count")],
+    + [
+        (name, np.float32, _ROW) for name in ("mean", "a", "fraction", "remaining", "term", "count")
+    ],
     align=True,
 )
 

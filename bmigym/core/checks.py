@@ -86,7 +86,7 @@ def finite_array(name: str, values: ArrayLike) -> Array:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers ({error}).") from None
     finite = np.isfinite(array)
-    if not finite.all():
+    if np.count_nonzero(finite) < finite.size:  # On a short array, `all` takes far longer.
         first = [int(index) for index in np.unravel_index(finite.argmin(), array.shape)]
         raise ValueError(
             f"{name} has {finite.size - finite.sum():,} NaN or infinite values, the first at "

@@ -126,8 +126,8 @@ class LagGraph(Storable):
         return self._program
 
     def new_rings(self, batch: int, ahead: int = 1) -> Array:
-        """Empty histories `[batch, size]`, with room to look `ahead` samples."""
-        return np.zeros((batch, 1 << ((self.memory + ahead + 1) * self.width).bit_length()))
+        """Empty histories `[batch, 2 size]`, with room to look `ahead` samples."""
+        return np.zeros((batch, 2 << ((self.memory + ahead + 1) * self.width).bit_length()))
 
     def trace(self, record: Array, known: int | None = None) -> Array:
         """Every signal `[samples, width]` along `record`; exact from sample `memory` on.
@@ -156,7 +156,9 @@ class LagGraph(Storable):
         nodes = nodes[np.argsort(late, kind="stable")]
         # Negative offsets wrap round as unsigned numbers, which spares each read a sign test.
         unsigned = reach.view(np.uint64)
-        return Program(np.concatenate(self.coefficients), unsigned, nodes, int((~late).sum()))
+        return Program(
+            np.concatenate(self.coefficients), unsigned, nodes, int((~late).sum()), self.width
+        )
 
 
 def lags_of(signal: int, lags: Iterable[int]) -> Array:

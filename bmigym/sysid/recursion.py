@@ -1,7 +1,8 @@
 """The compiled recursion that runs every fitted model.
 
 Signals live in a ring, one time step after another: signal `s` at time `k` is at
-`(k * width + s) & (len(ring) - 1)`.
+`(k * width + s) % size`. The ring is stored twice over, so that a term reads its past without
+wrapping round.
 
 `units [2, 1 + inputs]` hold the origin and the scale of the output and of each input. The ring is
 in standard units, and all else in the signals' own.
@@ -35,12 +36,14 @@ class Program(NamedTuple):
     nodes : [nodes, 5]: first term, last term + 1, degree, activation and the signal to write.
         The last node is the output.
     split : how many nodes read only inputs. They come first.
+    width : the number of signals.
     """
 
     coefficients: Array
     reach: Array
     nodes: Array
     split: int
+    width: int
 
 
 class Schedule(NamedTuple):
@@ -67,8 +70,8 @@ class Schedule(NamedTuple):
 def evaluate(program: Program, first: int, last: int, ring: Array, k: int) -> float:
     """Compute nodes `first` to `last - 1` at time `k`; return the last one's value."""
     coefficients, reach, nodes = program.coefficients, program.reach, program.nodes
-    mask = np.uint64(len(ring) - 1)
-    now = np.uint64(k * (nodes[-1, 4] + 1))
+    width = program.width
+    now = slot(width, ring, k, width) + np.uint64(len(ring) // 2 - width)
     value = 0.0
     for node in range(first, last):
         start, stop = np.uint64(nodes[node, 0]), np.uint64(nodes[node, 1])
@@ -76,17 +79,17 @@ def evaluate(program: Program, first: int, last: int, ring: Array, k: int) -> fl
         value = other = 0.0  # Two sums take turns, so that neither waits for its last addition.
         if degree == 1:
             for term in range(start, stop):
-                product = coefficients[term] * ring[(now + reach[term, 0]) & mask]
+                product = coefficients[term] * ring[now + reach[term, 0]]
                 value, other = other + product, value
         else:
             for term in range(start, stop):
-                product = coefficients[term] * ring[(now + reach[term, 0]) & mask]
-                product *= ring[(now + reach[term, 1]) & mask]
+                product = coefficients[term] * ring[now + reach[term, 0]]
+                product *= ring[now + reach[term, 1]]
                 if degree > 2:  # Spelled out, since so short a loop costs more than its body.
-                    product *= ring[(now + reach[term, 2]) & mask]
+                    product *= ring[now + reach[term, 2]]
                     if degree > 3:
                         for factor in range(3, degree):
-                            product *= ring[(now + reach[term, factor]) & mask]
+                            product *= ring[now + reach[term, factor]]
                 value, other = other + product, value
         value += other
         if activation == 1:
@@ -101,14 +104,20 @@ def evaluate(program: Program, first: int, last: int, ring: Array, k: int) -> fl
             value = 1.0 / value
         elif activation == 6:
             value = min(max(value, -1.0), 1.0)
-        ring[(now + np.uint64(nodes[node, 4])) & mask] = value
+        _put(width, ring, k, nodes[node, 4], value)
     return value
 
 
 @kernel(inline="always")
-def slot(nodes: Array, ring: Array, k: int, signal: int) -> np.uint64:
-    """Where `signal` at time `k` lies in `ring`."""
-    return np.uint64((k * (nodes[-1, 4] + 1) + signal) & (len(ring) - 1))
+def slot(width: int, ring: Array, k: int, signal: int) -> np.uint64:
+    """Where `signal` at time `k` lies in the first half of `ring`."""
+    return np.uint64((k * width + signal) & (len(ring) // 2 - 1))
+
+
+@kernel(inline="always")
+def _put(width: int, ring: Array, k: int, signal: int, value: float) -> None:
+    place = slot(width, ring, k, signal)
+    ring[place] = ring[place + np.uint64(len(ring) // 2)] = value
 
 
 @kernel(inline="always")
@@ -120,10 +129,9 @@ def standard(value: float, units: Array, column: int) -> float:
 @kernel(inline="always")
 def drive(program: Program, ring: Array, k: int, u: Array, units: Array) -> None:
     """Take the inputs of time `k`, and compute all that depends on inputs alone."""
-    nodes = program.nodes
-    ring[slot(nodes, ring, k, ONE)] = 1.0
+    _put(program.width, ring, k, ONE, 1.0)
     for index in range(len(u)):
-        ring[slot(nodes, ring, k, FIRST_INPUT + index)] = standard(u[index], units, 1 + index)
+        _put(program.width, ring, k, FIRST_INPUT + index, standard(u[index], units, 1 + index))
     if program.split:
         evaluate(program, 0, program.split, ring, k)
 
@@ -132,17 +140,17 @@ def drive(program: Program, ring: Array, k: int, u: Array, units: Array) -> None
 def respond(program: Program, ring: Array, k: int) -> float:
     """Predict the output of time `k`, and let it stand until it is observed."""
     predicted = evaluate(program, program.split, len(program.nodes), ring, k)
-    ring[slot(program.nodes, ring, k, OUTPUT)] = predicted
-    ring[slot(program.nodes, ring, k, NOISE)] = 0.0
+    _put(program.width, ring, k, OUTPUT, predicted)
+    _put(program.width, ring, k, NOISE, 0.0)
     return predicted
 
 
 @kernel(inline="always")
-def observe(nodes: Array, ring: Array, k: int, y: float, keep_error: bool) -> None:
+def observe(width: int, ring: Array, k: int, y: float, keep_error: bool) -> None:
     """Replace the prediction of time `k` with the measured output."""
     if keep_error:
-        ring[slot(nodes, ring, k, NOISE)] = y - ring[slot(nodes, ring, k, OUTPUT)]
-    ring[slot(nodes, ring, k, OUTPUT)] = y
+        _put(width, ring, k, NOISE, y - ring[slot(width, ring, k, OUTPUT)])
+    _put(width, ring, k, OUTPUT, y)
 
 
 @kernel(inline="always")
@@ -169,10 +177,11 @@ def run(
     It fills `trace [times or 0, width]` with every signal, and returns whether all predictions
     stay within `DIVERGED`.
     """
-    nodes, lead = program.nodes, schedule.lead
+    width, lead = program.width, schedule.lead
     times, driven, bounded = lead + len(record), 0, True
     for k in range(times):
-        kept, end = forecast_times(schedule, k, times)
+        free = k >= schedule.known and not len(trace)  # The rest is then one long forecast.
+        kept, end = (k, times) if free else forecast_times(schedule, k, times)
         for time in range(k, end):
             if time == driven:
                 drive(program, ring, time, record[max(time - lead, 0), 1:], units)
@@ -181,12 +190,14 @@ def run(
             if time >= kept:
                 predicted[time] = value * units[1, 0] + units[0, 0]
                 bounded &= abs(value) < DIVERGED
+        if free:
+            break
         if k < schedule.known:
             measured = standard(record[max(k - lead, 0), 0], units, 0)
-            observe(nodes, ring, k, measured, k >= schedule.warm)
+            observe(width, ring, k, measured, k >= schedule.warm)
         if len(trace):
             for signal in range(trace.shape[1]):
-                trace[k, signal] = ring[slot(nodes, ring, k, signal)]
+                trace[k, signal] = ring[slot(width, ring, k, signal)]
     return bounded
 
 

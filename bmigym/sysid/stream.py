@@ -85,7 +85,7 @@ class Stream:
             y=self._y,
         )
         self._step = BoundKernel(_step, self._program, self._buffers)
-        self._observe = BoundKernel(_observe, self._program.nodes, self._buffers)
+        self._observe = BoundKernel(_observe, self._program.width, self._buffers)
         self.reset()
 
     def reset(self, rows: ArrayLike | None = None) -> None:
@@ -152,7 +152,7 @@ def _rest(program: Program, buffers: _Buffers, rows: Array, memory: int, mean: A
         ring[:] = 0.0
         for k in range(buffers.clock[0] - memory, buffers.clock[0]):
             drive(program, ring, k, mean[1:], buffers.units)
-            observe(program.nodes, ring, k, standard(mean[0], buffers.units, 0), False)
+            observe(program.width, ring, k, standard(mean[0], buffers.units, 0), False)
 
 
 @kernel(allocates=False)
@@ -169,18 +169,18 @@ def _step(program: Program, buffers: _Buffers) -> int:
         value = respond(program, ring, k)
         if not lowest < value < highest:
             fault, value = _OUT_OF_RANGE, lowest if value < highest else highest
-            observe(program.nodes, ring, k, value, False)
+            observe(program.width, ring, k, value, False)
         buffers.y[row] = value * units[1, 0] + units[0, 0]
     buffers.clock[0] += 1
     return fault
 
 
 @kernel(allocates=False)
-def _observe(nodes: Array, buffers: _Buffers) -> bool:
+def _observe(width: int, buffers: _Buffers) -> bool:
     for value in buffers.y:
         if not math.isfinite(value):
             return False
     for row in range(len(buffers.rings)):
         measured = standard(buffers.y[row], buffers.units, 0)
-        observe(nodes, buffers.rings[row], buffers.clock[0] - 1, measured, True)
+        observe(width, buffers.rings[row], buffers.clock[0] - 1, measured, True)
     return True

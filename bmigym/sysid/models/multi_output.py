@@ -208,5 +208,5 @@ def _run_together(
             take_sample(k)
             for own in range(outputs):
                 measured = standard(sample[own], units[own], 0)
-                observe(programs[own].nodes, rings[own], k, measured, k >= schedule.warm)
+                observe(programs[own].width, rings[own], k, measured, k >= schedule.warm)
     return bounded

@@ -15,10 +15,12 @@ from bmigym.decoders import (
     Decoder,
     HiddenMarkovClick,
     Oracle,
+    make_decoder,
     retune,
     shares_control,
 )
 from bmigym.decoders.adaptive.target_model import forward_backward
+from bmigym.sim import BallisticUser, LatentEncoder, User
 from bmigym.sim.tasks import CenterOut, GridSelection
 
 TYPING = {"task": "grid", "selection": "click"}
@@ -63,6 +65,22 @@ def test_a_session_never_records_the_oracle():
     session = Session(Subject.textbook(8), CenterOut(), 0, 5)
     with pytest.raises(TypeError, match="cannot record the oracle"):
         session.closed_loop_block(retune(Oracle(8, 0.05), 2.0, 0.1))
+
+
+@pytest.mark.parametrize(("user", "closed_loop_runs"), [(BallisticUser(), 2), (User(), 1)])
+def test_python_parts_share_a_block_among_runs_unless_the_user_would_learn(user, closed_loop_runs):
+    runs = []
+
+    class Counting(LatentEncoder):
+        def start(self, rows, keys):
+            runs.append(len(rows))
+            super().start(rows, keys)
+
+    session = Session(Subject(Counting(32), user), CenterOut(), 0, 40)
+    first = session.open_loop_block()
+    second = session.closed_loop_block(make_decoder("kalman").fit(first))
+    assert runs == [2, closed_loop_runs]
+    assert (len(first.trial_starts), len(second.trial_starts), session.spent) == (40, 40, 80)
 
 
 def env_bins(decoder, subject, trials, **task):

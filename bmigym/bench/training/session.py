@@ -12,6 +12,7 @@ from bmigym.decoders.base import Decoder, Steppable
 from bmigym.decoders.linear.oracle import Oracle
 from bmigym.decoders.linear.system import is_linear
 from bmigym.sim.cursor.state import Order
+from bmigym.sim.cursor.user import User
 from bmigym.sim.subject import Subject
 from bmigym.sim.tasks import RandomTarget, Task, make_task
 
@@ -20,7 +21,8 @@ _SHARED_RULES = (
     *("dims", "selection", "click_pause", "latency", "jitter"),
 )
 _GAIN_SHARE = 0.2
-_SHORTEST_RUN = 4  # trials
+_SHORTEST_RUN, _SHORTEST_RECORDED_RUN = 4, 20  # trials
+_MOST_RECORDED_RUNS = 64
 _CLICK_HOLD = 0.5  # Seconds on the target, in which to record the user's click.
 
 
@@ -30,6 +32,10 @@ class Session:
     Its seeds never meet those that a user passes to `evaluate`. Sessions with the same seed give
     the same first stage, so protocols are compared on the same data. The recordings have no
     `intent`: no experimenter knows it.
+
+    A step with a user or encoder in Python takes about as long for many runs as for one. So their
+    blocks in open loop or under a linear decoder are shared among runs of 20 trials or more. A
+    block stays whole if the subject has changes, or the built-in user would learn a decoder in it.
 
     Parameters
     ----------
@@ -125,7 +131,8 @@ class Session:
 
     def scores(self, decoder: Steppable, trials: int) -> dict[str, float]:
         """The `summary` of so many trials of the task itself, which are not recorded."""
-        runs = 1 if is_linear(decoder) else max(1, trials // _SHORTEST_RUN)
+        fused = is_linear(decoder) and self._subject.compiled
+        runs = 1 if fused else max(1, trials // _SHORTEST_RUN)
         result = self._run(decoder, trials // runs, runs=runs, record=False, task=self.task)
         return result.summary()
 
@@ -135,8 +142,15 @@ class Session:
         limit = min(task.time_limit + extra + self.bin_width, 3600)
         return make_task(task, hold=seconds, time_limit=limit)
 
-    def _block(self, decoder: Steppable | None, trials: int, **options: Any) -> Recording:
-        recording = self._run(decoder, trials, **options).recording
+    def _block(
+        self, decoder: Steppable | None, trials: int, runs: int = 1, **options: Any
+    ) -> Recording:
+        subject = self._subject
+        steady = decoder is None or (is_linear(decoder) and not isinstance(subject.user, User))
+        if runs == 1 and steady and not (subject.compiled or subject.changes):
+            runs = _even_runs(trials)
+            trials //= runs
+        recording = self._run(decoder, trials, runs=runs, **options).recording
         assert recording is not None
         return recording.replace(intent=None)
 
@@ -145,6 +159,12 @@ class Session:
             decoder = fitted_here(decoder)
         self.spent += trials * options.get("runs", 1)
         return run_trials(decoder, self._subject, trials, self.next_seed(), **options)
+
+
+def _even_runs(trials: int) -> int:
+    """The most runs that share `trials` equally, with a reach back for every reach out."""
+    most = min(trials // _SHORTEST_RECORDED_RUN, _MOST_RECORDED_RUNS)
+    return max((runs for runs in range(1, most + 1) if trials % (2 * runs) == 0), default=1)
 
 
 def fitted_here(decoder: Decoder) -> Decoder:

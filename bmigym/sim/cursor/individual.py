@@ -92,6 +92,11 @@ class Individual(Storable):
         return getattr(self.population, "signal", "counts")
 
     @property
+    def compiled(self) -> bool:
+        """Whether the user and the neurons are the built-in ones, so that no Python steps them."""
+        return isinstance(self.user, User) and isinstance(self.population, Population)
+
+    @property
     def user_settings(self) -> User:
         """The user, or the default `User`, whose arm and click serve your own `UserModel`."""
         return self.user if isinstance(self.user, User) else User()

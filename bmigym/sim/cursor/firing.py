@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.core.jit import subkernel
+from bmigym.core.jit import kernel, subkernel
 from bmigym.core.rng import near_normal, normal_pair, random_bits, uniform
 from bmigym.sim.cursor.poisson import draw_bits, draw_counts
 from bmigym.sim.cursor.state import Neurons, Run
@@ -35,7 +35,7 @@ _BYTE_SPREAD = math.sqrt((256**2 - 1) / 12)  # The standard deviation of a unifo
 _PER_LEVEL, _LOWEST_STEP = np.float32(1 / _BYTE_SPREAD), np.float32(-127.5 / _BYTE_SPREAD)
 
 
-@subkernel
+@kernel(inline="always")
 def fire(run: Run, neurons: Neurons, row: int, counts: Array) -> None:
     """Draw one bin's `counts` [channels] for that row of the batch."""
     state, sampler = run.state, neurons.sampler[0]

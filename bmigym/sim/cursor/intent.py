@@ -5,7 +5,7 @@ Nothing here reads a decoder. The user knows their own commands and sees the cur
 
 import math
 
-from bmigym.core.jit import subkernel
+from bmigym.core.jit import kernel, subkernel
 from bmigym.core.rng import near_normal, normal_pair, random_bits, uniform
 from bmigym.sim.cursor.learning import learn, replan
 from bmigym.sim.cursor.movement import slot
@@ -64,7 +64,7 @@ def remember(run: Run, frozen: bool) -> None:
         moment.command, moment.believed = axis.command, axis.believed
 
 
-@subkernel
+@kernel(inline="always")
 def intend(run: Run) -> None:
     """Set each axis's `believed`, `command` and `intent` for the coming bin."""
     settings, state = run.settings, run.state

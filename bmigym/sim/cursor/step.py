@@ -4,7 +4,7 @@ A step has three phases: move and judge, intend, fire. Where a Python object sta
 or the neurons, the drivers stop before its phase, and `Loop` carries on from there.
 
 Numba optimises a function together with all that it calls, so each level of calls compiles the
-whole step again. The phases are therefore pasted into the drivers with `inline="always"`.
+whole step again. So the phases, `intend` and `fire` are pasted in with `inline="always"`.
 """
 
 import math

@@ -40,9 +40,7 @@ def silenced(recording: Recording, channels: Array) -> Recording:
     """`recording` with the channels of a mask held constant, so that no fit gives them weight."""
     if not channels.any():
         return recording
-    counts = recording.counts.copy()
-    counts[:, channels] = counts[0, channels]
-    return recording.replace(counts=counts)
+    return recording.replace(counts=np.where(channels, recording.counts[0], recording.counts))
 
 
 def live(recording: Recording) -> Recording:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bmigym.core.arrays import Array, side_by_side
 from bmigym.data.recording import Recording
-from bmigym.decoders.channels import live
+from bmigym.decoders.channels import nearly_dead
 from bmigym.decoders.linear.system import LinearDecoder, LinearSystem, filtered, is_linear
 from bmigym.decoders.position import fit_tuning_with_position
 from bmigym.decoders.regression import Tuning, fit_tuning, solve_covariance
@@ -43,7 +43,7 @@ class KalmanDecoder(LinearDecoder):
     def _fit(self, recording: Recording) -> None:
         x = self.states(recording)
         n = x.shape[1]
-        self.C_, self.d_, self.Q_ = self._tuning(live(recording))
+        self.C_, self.d_, self.Q_ = self._tuning(recording)
 
         follows = np.flatnonzero(recording.bin_in_trial > 0)
         if len(follows) < 10 * n:
@@ -60,9 +60,14 @@ class KalmanDecoder(LinearDecoder):
         self.update_gain()
 
     def _tuning(self, recording: Recording) -> Tuning:
-        if not self.position_feedback:
-            return fit_tuning(self.states(recording), recording.counts)
-        return fit_tuning_with_position(recording)
+        if self.position_feedback:
+            C, d, Q = fit_tuning_with_position(recording)
+        else:
+            C, d, Q = fit_tuning(self.states(recording), recording.counts)
+        # Each channel is fitted by itself, so a dead one can be held constant afterwards.
+        dead = nearly_dead(recording)
+        C[dead], d[dead], Q[dead], Q[:, dead] = 0, recording.counts[0, dead], 0, 0
+        return Tuning(C, d, Q)
 
     def update_gain(self) -> None:
         """Rebuild the steady-state recursion from the model."""

@@ -24,6 +24,8 @@ from bmigym.sysid.recursion import (
     run,
 )
 
+_LAG_LIMIT = 2**31  # Under this, sums of lags cannot overflow, so a ring holds all that is read.
+
 
 @dataclass
 class LagGraph(Storable):
@@ -78,7 +80,7 @@ class LagGraph(Storable):
         weights, pairs = np.asarray(coefficients, dtype=float), np.asarray(factors, dtype=np.int64)
         pairs = pairs[:, None] if pairs.ndim == 2 else pairs
         well_formed = pairs.ndim == 3 and pairs.shape[::2] == (len(weights), 2) and pairs.size
-        if not well_formed or pairs.min() < 0 or pairs[..., 0].max() >= self.width:
+        if not well_formed or pairs.min() < 0 or (pairs >= (self.width, _LAG_LIMIT)).any():
             raise ValueError("The model's graph is damaged: a term reads a signal that it lacks.")
         signals, lags = pairs[..., 0], pairs[..., 1]
         self._depths = np.concatenate([self._depths, [(self._depths[signals] + lags).max()]])

@@ -71,6 +71,7 @@ def evaluate(program: Program, first: int, last: int, ring: Array, k: int) -> fl
     """Compute nodes `first` to `last - 1` at time `k`; return the last one's value."""
     coefficients, reach, nodes = program.coefficients, program.reach, program.nodes
     width = program.width
+    # Placed so that this time step ends in the ring's second half, with all its past before it.
     now = slot(width, ring, k, width) + np.uint64(len(ring) // 2 - width)
     value = 0.0
     for node in range(first, last):

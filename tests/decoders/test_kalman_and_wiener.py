@@ -12,6 +12,7 @@ from bmigym.analysis.metrics import r_squared
 from bmigym.bench import evaluate
 from bmigym.decoders import Decoder, estimate_intention, make_decoder, retune
 from bmigym.decoders.intention import trim_slow_bins
+from bmigym.decoders.position import fit_position_tuning
 
 HAND = evaluate(None, Subject.synthetic(24, seed=2006), 300, control="hand").recording
 NAMES = ["kalman", "velocity-kalman", "wiener"]
@@ -48,6 +49,16 @@ def test_position_feedback_explains_position_away_online_and_is_unused_offline()
     assert online(decoder, part)[200:] == pytest.approx(expected[200:], abs=1e-5)
     blind = part.replace(position=0 * part.position, velocity=0 * part.velocity)
     assert np.array_equal(decoder.predict(part), decoder.predict(blind))
+
+
+def test_position_feedback_fits_the_velocity_to_what_position_tuning_leaves():
+    decoder = make_decoder("kalman", position_feedback=True).fit(HAND)
+    P, design = fit_position_tuning(HAND), np.column_stack([HAND.velocity, np.ones(len(HAND))])
+    left = HAND.counts - HAND.position @ P.T
+    weights = np.linalg.lstsq(design, left)[0]
+    np.testing.assert_allclose(decoder.C_, np.hstack([weights[:2].T, P]), atol=1e-9)
+    np.testing.assert_allclose(decoder.d_, weights[2], atol=1e-9)
+    np.testing.assert_allclose(decoder.Q_, np.cov((left - design @ weights).T, ddof=0), atol=1e-9)
 
 
 def test_wiener_is_ridge_regression_on_lagged_counts():

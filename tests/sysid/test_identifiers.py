@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 
 from bmigym.sysid import Identifier, UnstableModelError, make_identifier, multisine, vaf
 from bmigym.sysid.graph import LagGraph
+from bmigym.sysid.recursion import FIRST_INPUT
 
 SMALL = {
     "ar": {},
@@ -263,3 +264,10 @@ def test_a_record_of_one_sample_is_predicted():
     u = np.random.default_rng(0).standard_normal(50)
     model = make_identifier("arx", input_lags=0, output_lags=0).fit(u, 2 * u)
     assert model.predict([3.0], [0.0]) == pytest.approx([6])
+
+
+def test_a_lag_that_would_overflow_is_refused_before_compiled_code_reads_it():
+    graph = LagGraph(1)
+    delayed = graph.add([1.0], [(FIRST_INPUT, 5)])
+    with pytest.raises(ValueError, match="damaged"):
+        graph.add([1.0], [(delayed, 2**63 - 1)])

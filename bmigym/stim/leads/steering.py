@@ -129,8 +129,12 @@ def best_currents(objective: Objective, allowed: Allowed, start: Array | None = 
         tolerance = 1e-3 if squarings == _SHARPNESS[0] else 1e-4
         return allowed.minimise(loss, currents, tolerance / 2**squarings)
 
+    @functools.cache
+    def score(currents: tuple[float, ...]) -> float:
+        return objective.score(np.array(currents))
+
     def ranked(settings: Iterable[Array]) -> list[Array]:
-        return sorted(settings, key=objective.score, reverse=True)
+        return sorted(settings, key=lambda currents: score(tuple(currents)), reverse=True)
 
     def distinct(settings: list[Array]) -> list[Array]:
         """Without those that have come to the same optimum as an earlier one."""

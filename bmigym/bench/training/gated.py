@@ -17,7 +17,7 @@ from bmigym.sim.tasks import Fitts, Task
 
 MIN_TRIALS = 50
 _EARLY_EPOCHS = 8
-_DISTANCES, _SIZES = (0.35, 0.6, 1.0, 1.6, 2.5), (0.5, 1.0)  # Of varied reaches, over the task's.
+_DISTANCES, _SIZES = (0.3, 0.5, 0.8, 1.3, 2.2), (0.5, 1)  # Of varied reaches, over the task's.
 _HOLDS = (0.5, 1.5, 0.25, 1.0)  # Seconds, of the varied reaches, from the last round backward.
 
 
@@ -34,7 +34,7 @@ def best(session: Session, variety: float = 0.6, **options: Any) -> Decoder:
         )
     options = {"goal_directed": True, "seed": session.next_seed()} | options
     epochs = min(options.get("epochs", _EARLY_EPOCHS), _EARLY_EPOCHS)
-    early: dict[str, Any] = options | {"epochs": epochs, "adapts": False}
+    early: dict[str, Any] = options | {"epochs": epochs, "adapts": False, "rehearses": False}
     budget, first = session.trials + session.second_stage_trials, max(24, session.channels // 4)
     if session.task.selection == "click":  # The click is learned from the first block alone.
         first = max(first, session.trials // 4)
@@ -57,7 +57,7 @@ def _varied(session: Session, hold: float) -> Task:
     """Reaches in any direction, shorter and longer than the task's."""
     task = session.task
     size = float(np.median(task.layout()[:, -1]))
-    distances = np.clip(np.multiply(_DISTANCES, task.target_range), size, 2)
+    distances = np.clip(np.multiply(_DISTANCES, task.target_range), size / 2, 2)
     limit = min(task.time_limit - task.hold + hold + session.bin_width, 3600)
     rules: dict[str, Any] = session.rules() | {"hold": hold, "time_limit": limit}
     return Fitts(distances=tuple(distances), sizes=tuple(np.multiply(_SIZES, size)), **rules)

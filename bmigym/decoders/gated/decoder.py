@@ -7,15 +7,15 @@ from bmigym.core.checks import check_choice, check_count
 from bmigym.core.threads import one_blas_thread
 from bmigym.data.recording import Recording
 from bmigym.decoders.channels import live
-from bmigym.decoders.gated import goals
 from bmigym.decoders.gated.encoding import Encoding
-from bmigym.decoders.gated.evidence import Bank, capped, describe, remember
-from bmigym.decoders.gated.gates import blend, train_gates
+from bmigym.decoders.gated.evidence import NOWHERE, Bank, capped, describe, remember
+from bmigym.decoders.gated.gates import Training, blend, fit_linear, train_gates
+from bmigym.decoders.gated.goals import CLOSING_TIME, Goals, last_moves
 from bmigym.decoders.gated.projection import fit_projection
-from bmigym.decoders.intention import target_sizes
+from bmigym.decoders.gated.rehearsal import rehearse, rehearsed_runs
+from bmigym.decoders.gated.stand_in import StandIn
 from bmigym.decoders.networks.layers import Layer, activations, as_layer, dense
 from bmigym.decoders.position import fit_position_tuning
-from bmigym.decoders.regression import centred_gram, solve_covariance
 from bmigym.decoders.stateful import StatefulDecoder
 
 _TIME_SCALES = (1e-9, 0.04, 0.08, 0.16, 0.32, 0.64)  # seconds
@@ -23,8 +23,10 @@ _GOAL_SCALES = (1.3, 2.6)  # A goal lasts longer than a velocity.
 _PRIOR_BINS = 100  # The linear estimate's ridge is this over the number of bins.
 _SAMPLE_SECONDS = 0.05  # Narrower bins than this are too alike to train on every one.
 _HEADROOM = 1.5
-_GOAL_TOLERANCE = 0.6  # Of the labels' standard deviation.
-_NOWHERE = 1e3  # Metres: the cursor before a run's first bin, so that the run begins with a jump.
+_GOAL_TOLERANCE = 0.3  # Of the labels' standard deviation.
+_EPOCH_SHARES = (0.5, 0.25, 0.6)  # Before each rehearsal, and after the last.
+
+Example = tuple[Array, Array]  # Filtered signals, and the velocity wanted of them.
 
 
 class GatedDecoder(StatefulDecoder):
@@ -42,6 +44,8 @@ class GatedDecoder(StatefulDecoder):
         features alone.
     hidden, epochs, seed : the width of the network's two layers, and its training.
     adapts : whether each run of a goal-directed decoder refits its projection, without labels.
+    rehearses : whether a goal-directed decoder also trains on imagined trials, with a model of the
+        user that it learns from the recording.
 
     Attributes
     ----------
@@ -53,7 +57,7 @@ class GatedDecoder(StatefulDecoder):
     layers_ : the network. A layer is (weights [inputs, outputs], bias) in float32.
     """
 
-    adapts = False
+    adapts = rehearses = False
     encoding_: Encoding | None = None
 
     def __init__(
@@ -63,29 +67,37 @@ class GatedDecoder(StatefulDecoder):
         epochs: int = 15,
         seed: int = 0,
         adapts: bool = True,
+        rehearses: bool = True,
     ) -> None:
         check_choice("goal_directed", goal_directed, (False, True))
         check_choice("adapts", adapts, (False, True))
+        check_choice("rehearses", rehearses, (False, True))
         check_count("hidden", hidden, 1, 1024)
         check_count("epochs", epochs)
         check_count("seed", seed, 0)
-        self.goal_directed, self.adapts = goal_directed, adapts
+        self.goal_directed, self.adapts, self.rehearses = goal_directed, adapts, rehearses
         self.hidden, self.epochs, self.seed = hidden, epochs, seed
 
     def _fit(self, recording: Recording) -> None:
         recording = live(recording)
-        wanted = self._fit_aim(recording) if self.goal_directed else self._fit_movement(recording)
+        goals = Goals(recording) if self.goal_directed else None
+        wanted = self._fit_aim(recording, goals) if goals else self._fit_movement(recording)
         self.speed_ = float(wanted.std()) or 1.0
         self.top_speed_ = _HEADROOM * float(np.linalg.norm(wanted, axis=1).max())
-        scales = np.array(_TIME_SCALES + (_GOAL_SCALES if self.goal_directed else ()))
+        scales = np.array(_TIME_SCALES + (_GOAL_SCALES if goals else ()))
         self.keeps_ = np.exp(-self.bin_width_ / scales).astype(np.float32)
 
-        run = {name: values[None] for name, values in self._empty_bank().items()}
-        signals, moves = dense(recording.counts, self.projection_), goals.last_moves(recording)
-        filtered = self._filtered(signals, recording.position, moves, run)
-        stride = max(1, round(_SAMPLE_SECONDS / self.bin_width_))
-        wanted = (wanted[::stride] / self.speed_).astype(np.float32)
-        self._fit_gates(np.ascontiguousarray(filtered[::stride]), wanted)
+        signals = dense(recording.counts, self.projection_)
+        signals += recording.position @ self.position_
+        readings = signals[:, self._read_columns()] if goals else None
+        filtered = self._filtered(
+            signals, recording.position, last_moves(recording), self._banks(1)
+        )
+        examples = [(filtered[:: self._stride], wanted[:: self._stride])]
+        if goals and self.rehearses:
+            self._rehearse(recording, goals, readings, examples)
+        else:
+            self._fit_gates(examples, self.epochs)
 
     def _fit_movement(self, recording: Recording) -> Array:
         """Fit the projection to the recording's velocity, and return that."""
@@ -95,15 +107,14 @@ class GatedDecoder(StatefulDecoder):
         self.position_ = np.zeros((self.dims, len(self.projection_[1])))
         return recording.velocity
 
-    def _fit_aim(self, recording: Recording) -> Array:
+    def _fit_aim(self, recording: Recording, goals: Goals) -> Array:
         """Fit the projection to the user's aim, and return the velocity that closes the error."""
-        errors = goals.goal_errors(recording)
-        encoding = Encoding(recording, errors, float(np.median(target_sizes(recording))))
+        encoding = Encoding(recording, goals.errors, goals.size)
         self.vectors_, self.encoding_ = 2, encoding if self.adapts else None
         self.projection_ = self._with_room(encoding.reader(encoding.slopes, encoding.noise))
-        aimed = recording.replace(velocity=encoding.aims(errors)[:, :-1])
+        aimed = recording.replace(velocity=encoding.aims(goals.errors)[:, :-1])
         self.position_ = -fit_position_tuning(aimed).T @ self.projection_[0]
-        return errors / goals.CLOSING_TIME
+        return goals.errors / CLOSING_TIME
 
     def _with_room(self, layer: Layer) -> Layer:
         """`layer` with outputs for the cursor's velocity and a constant: see `evidence.py`."""
@@ -113,21 +124,52 @@ class GatedDecoder(StatefulDecoder):
             np.insert(weights, places, 0, axis=1), np.insert(bias, places, [0] * self.dims + [1])
         )
 
-    def _fit_gates(self, filtered: Array, wanted: Array) -> None:
-        gram, mean = centred_gram(filtered.reshape(len(filtered), -1), wanted)
-        n = len(mean) - self.dims
-        weights = solve_covariance(gram[:n, :n], gram[:n, n:], _PRIOR_BINS / len(wanted))
-        self.linear_ = as_layer(weights, mean[n:] - mean[:n] @ weights)
-        estimate, candidates, context = self._evidence(filtered)
+    def _read_columns(self) -> list[int]:
+        """Where the aim and its length are among a goal-directed decoder's signals."""
+        return [*range(self.dims), 2 * self.dims]
+
+    @property
+    def _stride(self) -> int:
+        return max(1, round(_SAMPLE_SECONDS / self.bin_width_))
+
+    def _training(self, epochs: float) -> Training:
         # Where two goals are likely, least squares would steer between them, and end a hold.
         tolerance = _GOAL_TOLERANCE if self.goal_directed else np.inf
-        self.layers_ = train_gates(
-            context, candidates, wanted - estimate, tolerance, self.hidden, self.epochs, self.seed
-        )
+        return Training(self.hidden, epochs, self.seed, tolerance)
+
+    def _fit_gates(self, examples: list[Example], epochs: float) -> None:
+        filtered, wanted = (np.concatenate(parts) for parts in zip(*examples, strict=True))
+        wanted = (wanted / self.speed_).astype(np.float32)
+        self.linear_ = fit_linear(filtered, wanted, _PRIOR_BINS)
+        estimate, candidates, context = self._evidence(filtered)
+        self.layers_ = train_gates(context, candidates, wanted - estimate, self._training(epochs))
+
+    def _rehearse(
+        self, recording: Recording, goals: Goals, readings: Array, examples: list[Example]
+    ) -> None:
+        """Fit the gates in rounds, each of which adds imagined `examples` for the next."""
+        user = StandIn(recording, goals, readings, self._stride, self._training(self.epochs))
+        rng, runs = np.random.default_rng(self.seed), rehearsed_runs(recording)
+        signals = np.ones((runs, self.position_.shape[1]), np.float32)
+
+        def steer(readings: Array, cursor: Array, sent: Array) -> Array:
+            signals[:, self._read_columns()] = readings
+            return self._blended(self._filtered(signals, cursor, sent, banks))
+
+        for share in _EPOCH_SHARES[:-1]:
+            self._fit_gates(examples, share * self.epochs)
+            banks = self._banks(runs)
+            for k, errors in enumerate(rehearse(steer, user, recording, goals, rng)):
+                if k % self._stride == 0:
+                    examples.append((banks["memory"].copy(), errors / CLOSING_TIME))
+        self._fit_gates(examples, _EPOCH_SHARES[-1] * self.epochs)
+
+    def _banks(self, runs: int) -> dict[str, Array]:
+        return {name: values[None].repeat(runs, 0) for name, values in self._empty_bank().items()}
 
     def _empty_bank(self) -> dict[str, Array]:
         memory = np.zeros((self.position_.shape[1], len(self.keeps_)), np.float32)
-        return {"memory": memory, "cursor": np.full(self.dims, _NOWHERE)}
+        return {"memory": memory, "cursor": np.full(self.dims, NOWHERE)}
 
     def _initial(self) -> dict[str, Array]:
         state = self._empty_bank() | {"sent": np.zeros(self.dims)}
@@ -142,16 +184,14 @@ class GatedDecoder(StatefulDecoder):
                 "bias": self.projection_[1],
                 "clock": np.zeros((), np.int64),
                 "features": np.zeros((bins, self.channels_), np.float32),
-                "path": np.zeros((bins, 2 * self.dims)),
+                "path": np.zeros((bins, 3 * self.dims + 1)),
             }
         )
 
     def _filtered(
         self, signals: Array, cursor: Array, sent: Array, runs: dict[str, Array]
     ) -> Array:
-        if self.goal_directed:
-            signals += cursor @ self.position_
-        else:
+        if not self.goal_directed:
             cursor = sent = np.zeros(cursor.shape)
         per_metre = 1 / (self.speed_ * self.bin_width_)
         bank = Bank(self.keeps_, runs["memory"], runs["cursor"], self.vectors_, per_metre)
@@ -161,23 +201,28 @@ class GatedDecoder(StatefulDecoder):
         estimate = dense(filtered.reshape(len(filtered), -1), self.linear_)
         return estimate, *describe(filtered, estimate, self.vectors_)
 
+    def _blended(self, filtered: Array) -> Array:
+        estimate, candidates, context = self._evidence(filtered)
+        gates = activations(context, self.layers_)[-1]
+        return capped(estimate + blend(candidates, gates), self.speed_, self.top_speed_)
+
     def _advance(self, counts: Array, cursor: Array) -> Array:
         if self.encoding_ is None:
             return self._velocity(dense(counts, self.projection_), cursor)
         runs = self._runs
-        velocity = self._velocity((counts[:, None] @ runs["weights"])[:, 0] + runs["bias"], cursor)
+        signals = (counts[:, None] @ runs["weights"])[:, 0] + runs["bias"]
+        velocity = self._velocity(signals, cursor)
         now = np.arange(self._batch), runs["clock"]
-        runs["features"][now], runs["path"][now] = counts, np.hstack([cursor, velocity])
+        runs["features"][now] = counts
+        runs["path"][now] = np.hstack([cursor, velocity, signals[:, self._read_columns()]])
         runs["clock"] = (runs["clock"] + 1) % runs["path"].shape[1]
         if not runs["clock"].all():
             self._refit(self.encoding_, np.flatnonzero(runs["clock"] == 0))
         return velocity
 
     def _velocity(self, signals: Array, cursor: Array) -> Array:
-        filtered = self._filtered(signals, cursor, self._runs["sent"], self._runs)
-        estimate, candidates, context = self._evidence(filtered)
-        gates = activations(context, self.layers_)[-1]
-        velocity = capped(estimate + blend(candidates, gates), self.speed_, self.top_speed_)
+        signals += cursor @ self.position_
+        velocity = self._blended(self._filtered(signals, cursor, self._runs["sent"], self._runs))
         self._runs["sent"] = velocity[-self._batch :] * self.gain_ * self.bin_width_
         return velocity
 

@@ -18,17 +18,17 @@ from bmigym.decoders.adaptive.target_model import (
     possible_targets,
     target_posterior,
 )
+from bmigym.decoders.gated.lean import bowl_products, lean
 from bmigym.decoders.networks.layers import Layer, as_layer
 from bmigym.decoders.regression import fit_tuning, solve_covariance
 
 _PERIOD, _HALF_LIFE = 5.0, 60.0  # Seconds between refits, and in which the past loses half.
 _SWITCHES = 0.8  # New targets a second.
 _SLOW_EVIDENCE = 1.5  # Log likelihood ratio that a slow cursor is on its target, a fast one off it.
-_FAST = 0.85  # The quantile of speeds above which a bin shows the user's full push.
 _OUTLIER = 2.0  # A bin's mean squared error over the median bin's, past which it is an artefact.
 # Seconds of data that the calibration counts as. A noise model that adapts faster than this takes
 # the errors of the guessed aims for noise, and cancels the signal.
-_SLOPES_PRIOR, _BIAS_PRIOR, _NOISE_PRIOR = 10.0, 10.0, 300.0
+_SLOPES_PRIOR, _NOISE_PRIOR = 10.0, 300.0
 _SHRINKAGE = 0.02  # Of each channel's variance.
 _CHANCE, _CHANCE_ALONE = 2.0, 12.0  # Squared change over its sampling variance: of all, of one.
 
@@ -77,21 +77,21 @@ class Encoding(Storable):
         return as_layer(weights, -slopes[0] @ weights)
 
     def initial(self) -> dict[str, Array]:
-        """A run's fading sums: of products of the columns and the errors, and of the fast bins."""
+        """A run's fading sums: of products of the columns and the errors, and for `lean`."""
         return {
             "products": 0 * self.products,
             "cross": 0 * self.slopes,
             "scatter": 0 * self.noise,
-            "fast": 0 * self.slopes[0],
-            "fast_bins": np.zeros(1),
+            "bowl": np.zeros((self.dims + 3, self.dims + 3)),
         }
 
     def refit(self, sums: dict[str, Array], features: Array, path: Array) -> Layer:
         """Add a period of use to a run's `sums`, in place, and return its next `reader`.
 
-        `path` [bins, 2 dims] is the cursor and the decoded velocity.
+        `path` [bins, 3 dims + 1] is the cursor, the decoded velocity, and the aim and its length
+        as they were read.
         """
-        for name, values in self._sums(features, *np.hsplit(path, 2)).items():
+        for name, values in self._sums(features, path).items():
             sums[name][:] = 0.5 ** (_PERIOD / _HALF_LIFE) * sums[name] + values
         mean = self.products[0]  # About the mean, the prior leaves the baselines free.
         prior = (self.products - np.outer(mean, mean)) * _SLOPES_PRIOR / self.bin_width
@@ -105,29 +105,24 @@ class Encoding(Storable):
         live = np.ptp(features, axis=0) > 0
         noise = noise * np.outer(live, live)
         weights, bias = self.reader((self.slopes + believed * change) * live, noise)
-        # A user who leans against a bias hides it from the regression. Their full pushes, which
-        # should cancel, still show it (Jarosiewicz et al. 2015).
-        if sums["fast_bins"][0] > 0:
-            pushes = sums["fast"] / sums["fast_bins"] @ weights + bias
-            share = believed[0].mean() * seconds / (seconds + _BIAS_PRIOR)
-            bias[: self.dims] -= share * pushes[: self.dims]
+        share = believed[0].mean()  # The regression took a lean for a change of baselines.
+        bias[: self.dims] += share * lean(sums["bowl"])
         return weights, bias
 
-    def _sums(self, features: Array, cursor: Array, velocity: Array) -> dict[str, Array]:
+    def _sums(self, features: Array, path: Array) -> dict[str, Array]:
+        cursor, velocity, readings = np.hsplit(path, [self.dims, 2 * self.dims])
         speed = np.linalg.norm(velocity, axis=1)
         aims = self._guess(cursor, velocity, speed)
         design = np.column_stack([np.ones(len(cursor)), aims, cursor])
         errors = (features - design @ self.slopes) * self.alive
         surprise = errors**2 @ (1 / np.where(self.alive, self.noise.diagonal(), 1))
         usual = surprise <= _OUTLIER * np.median(surprise)
-        fast = usual & (speed > np.quantile(speed[usual], _FAST))
         design *= usual[:, None]  # An artefact teaches only the noise model.
         return {
             "products": design.T @ design,
             "cross": design.T @ errors,
             "scatter": errors.T @ errors,
-            "fast": np.sum(features[fast] - cursor[fast] @ self.slopes[-self.dims :], axis=0),
-            "fast_bins": fast.sum(),
+            "bowl": bowl_products(readings, usual, self.bin_width),
         }
 
     def _guess(self, cursor: Array, velocity: Array, speed: Array) -> Array:

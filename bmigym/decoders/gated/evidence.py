@@ -15,6 +15,7 @@ from bmigym.core.jit import FAST_MATH, kernel
 from bmigym.decoders.cursor import distance, jumped, length
 
 f32 = np.float32
+NOWHERE = 1e3  # Metres: the cursor before a run's first bin, so that the run begins with a jump.
 _SOFTENING = f32(0.01)  # Keeps the direction of a vector near zero from being all noise.
 
 

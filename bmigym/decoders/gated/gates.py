@@ -4,16 +4,42 @@ It is trained in NumPy, because "best" must run wherever bmigym does, with or wi
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from bmigym.core.arrays import Array
-from bmigym.decoders.networks.layers import Layers, activations, as_layer
+from bmigym.decoders.networks.layers import Layer, Layers, activations, as_layer
+from bmigym.decoders.regression import centred_gram, solve_covariance
 
 _BATCH, _LEARNING_RATE, _WEIGHT_DECAY = 256, 0.005, 0.05
 _MOMENTUM, _POWER_MEMORY = 0.9, 0.99
-_SCARCE_BINS = 6000  # Noise on the context is one standard deviation up to here, then fades.
 _WHITENING_FLOOR = 0.02
+
+
+class Training(NamedTuple):
+    """How a network is trained.
+
+    Attributes
+    ----------
+    hidden : the width of its two layers.
+    tolerance : of the loss; see `gradients`.
+    scarce_bins : noise on the context is one standard deviation up to so many bins, then fades.
+    """
+
+    hidden: int
+    epochs: float
+    seed: int
+    tolerance: float
+    scarce_bins: int = 6000
+
+
+def fit_linear(filtered: Array, wanted: Array, prior_bins: float) -> Layer:
+    """The layer from flattened `filtered` [rows, signals, scales] to `wanted`, by ridge."""
+    gram, mean = centred_gram(filtered.reshape(len(filtered), -1), wanted)
+    n = len(mean) - wanted.shape[1]
+    weights = solve_covariance(gram[:n, :n], gram[:n, n:], prior_bins / len(wanted))
+    return as_layer(weights, mean[n:] - mean[:n] @ weights)
 
 
 def blend(candidates: Array, gates: Array) -> Array:
@@ -40,21 +66,17 @@ def gradients(
     return found
 
 
-def train_gates(
-    context: Array,
-    candidates: Array,
-    wanted: Array,
-    tolerance: float,
-    hidden: int,
-    epochs: int,
-    seed: int,
-) -> Layers:
+def train_gates(context: Array, candidates: Array, wanted: Array, training: Training) -> Layers:
     """Layers whose blend is near `wanted` [rows, dims], by AdamW with noise on the input.
 
     Training sees a standardised context and decorrelated candidates. The result has that folded
     in. Both arrays are overwritten.
     """
-    generator, m = np.random.default_rng(seed), candidates.shape[2]
+    generator, hidden, m = (
+        np.random.default_rng(training.seed),
+        training.hidden,
+        candidates.shape[2],
+    )
     mean, spread = context.mean(axis=0), context.std(axis=0) + np.float32(0.01)
     context -= mean
     context /= spread
@@ -68,22 +90,25 @@ def train_gates(
         for inputs in (context.shape[1], hidden)
     ]
     start.append((np.zeros((hidden, m)), np.zeros(m)))  # At first, no correction.
-    noise = generator.standard_normal((16 * _BATCH, context.shape[1]), np.float32)
-    noise *= min(1.0, _SCARCE_BINS / len(context))
-    updates = math.ceil(epochs * len(context) / _BATCH)
-    layers = [as_layer(*layer) for layer in start]
-    parts = [part for layer in layers for part in layer]
-    momenta, powers = ([np.zeros_like(part) for part in parts] for _ in range(2))
-    for update in range(1, updates + 1):
-        rows = generator.integers(len(context), size=_BATCH)
-        noisy = context.take(rows, axis=0) + noise[update % 16 :: 16]
-        found = gradients(layers, noisy, candidates[rows], wanted[rows], tolerance)
+    noise = generator.standard_normal((16, _BATCH, context.shape[1]), np.float32)
+    noise *= min(1.0, training.scarce_bins / len(context))
+    updates = math.ceil(training.epochs * len(context) / _BATCH)
+    # The layers are views of one vector, so that a step of AdamW is a few calls and not dozens.
+    parts = [part for layer in start for part in layer]
+    weights = np.concatenate(parts, axis=None, dtype=np.float32)
+    pieces = np.split(weights, np.cumsum([part.size for part in parts[:-1]]))
+    views = [piece.reshape(part.shape) for piece, part in zip(pieces, parts, strict=True)]
+    layers = list(zip(views[::2], views[1::2], strict=True))
+    momentum, power = np.zeros((2, len(weights)), np.float32)
+    for update, rows in enumerate(generator.integers(len(context), size=(updates, _BATCH)), 1):
+        batch = [values.take(rows, axis=0) for values in (context, candidates, wanted)]
+        batch[0] += noise[update % 16]
+        gradient = np.concatenate(gradients(layers, *batch, training.tolerance), axis=None)
         rate = _LEARNING_RATE * (1 - (update - 1) / updates)
         unbias = (1 - _POWER_MEMORY**update) ** 0.5 / (1 - _MOMENTUM**update)
-        for part, gradient, momentum, power in zip(parts, found, momenta, powers, strict=True):
-            momentum += (1 - _MOMENTUM) * (gradient - momentum)
-            power += (1 - _POWER_MEMORY) * (gradient * gradient + 1e-16 - power)
-            part -= rate * (_WEIGHT_DECAY * part + unbias * momentum / np.sqrt(power))
+        momentum += (1 - _MOMENTUM) * (gradient - momentum)
+        power += (1 - _POWER_MEMORY) * (gradient * gradient + 1e-16 - power)
+        weights -= rate * (_WEIGHT_DECAY * weights + unbias * momentum / np.sqrt(power))
 
     (first, first_bias), middle, (last, last_bias) = layers
     first = first / spread[:, None]

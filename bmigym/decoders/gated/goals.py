@@ -5,9 +5,10 @@ import numpy as np
 from bmigym.core.arrays import Array
 from bmigym.data.recording import Recording
 from bmigym.decoders.cursor import jumped
+from bmigym.decoders.intention import target_sizes
 from bmigym.decoders.timing import best_shift, shifted
 
-CLOSING_TIME = 0.15  # Seconds in which the decoder is taught to close the error, at a gain of 1.
+CLOSING_TIME = 0.16  # Seconds in which the decoder is taught to close the error, at a gain of 1.
 _EARLY = 0.85  # Of the usual reaction time: the label must not wait where the user has not.
 
 
@@ -16,25 +17,35 @@ def last_moves(recording: Recording) -> Array:
     return np.pad(recording.velocity[:-1], ((1, 0), (0, 0))) * recording.bin_width
 
 
-def goal_errors(recording: Recording) -> Array:
-    """[bins, dims], metres from the cursor to the target that the neurons have reacted to.
+class Goals:
+    """The target that the neurons have reacted to, in each bin of a recording.
 
-    With the target on the screen as the label, a decoder would learn the task's timing. The
-    reaction time is found from the features.
+    With the target on the screen as the label, a decoder would learn the task's timing.
+
+    Attributes
+    ----------
+    reaction : bins, as found from the features.
+    errors : [bins, dims], metres from the cursor to that target.
+    put : [bins], where the task has just put the cursor somewhere.
+    size : metres, the usual target's width.
     """
-    target = recording.target
-    if target is None:
-        raise ValueError(
-            "A goal-directed decoder learns from targets, and this recording has none. "
-            "Pass target=, or use goal_directed=False."
+
+    def __init__(self, recording: Recording) -> None:
+        target = recording.target
+        if target is None:
+            raise ValueError(
+                "A goal-directed decoder learns from targets, and this recording has none. "
+                "Pass target=, or use goal_directed=False."
+            )
+        moved = np.diff(recording.position, axis=0, prepend=np.inf)
+        self.put = jumped.py_func(  # type: ignore[attr-defined]
+            np.linalg.norm(moved, axis=1), np.linalg.norm(last_moves(recording), axis=1)
         )
-    moved, bins = np.diff(recording.position, axis=0, prepend=np.inf), np.arange(len(recording))
-    put = jumped.py_func(  # type: ignore[attr-defined]
-        np.linalg.norm(moved, axis=1), np.linalg.norm(last_moves(recording), axis=1)
-    )
-    since_put = (bins - np.maximum.accumulate(bins * put))[:, None]
+        bins = np.arange(len(recording))
+        since_put = (bins - np.maximum.accumulate(bins * self.put))[:, None]
 
-    def errors(reaction: int) -> Array:
-        return (shifted(target, -reaction) - recording.position) * (since_put >= reaction)
+        def errors(reaction: int) -> Array:
+            return (shifted(target, -reaction) - recording.position) * (since_put >= reaction)
 
-    return errors(round(_EARLY * best_shift(recording, errors)))
+        self.reaction = round(_EARLY * best_shift(recording, errors))
+        self.errors, self.size = errors(self.reaction), float(np.median(target_sizes(recording)))

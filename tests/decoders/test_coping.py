@@ -112,6 +112,14 @@ def test_targets_are_inferred_from_the_cursor_alone():
     assert (error[np.isfinite(error)] < 0.034).mean() > 0.9
 
 
+def test_a_selection_labels_the_reach_before_it_and_a_timeout_labels_nothing():
+    cursor = np.repeat([[0.0, 0], [0.08, 0], [0, 0.08]], 100, axis=0)
+    ages, selected = np.r_[0:100, 0:200], np.arange(300) == 200
+    targets = make_decoder("rti").fit(OLD).selected_targets(cursor, ages, selected)
+    assert np.array_equal(np.flatnonzero(np.isfinite(targets[:, 0])), np.arange(105, 200))
+    assert targets[105:200] == pytest.approx(cursor[105:200])
+
+
 def test_a_missed_target_is_never_a_label():
     # After a timeout the cursor is put on the target, which would give it away.
     decoder, wobble = (

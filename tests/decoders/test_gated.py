@@ -12,7 +12,10 @@ from bmigym.bench import calibrate, evaluate
 from bmigym.bench.papers import decoders as results
 from bmigym.decoders.gated.decoder import GatedDecoder
 from bmigym.decoders.gated.evidence import describe
-from bmigym.decoders.gated.gates import gradients
+from bmigym.decoders.gated.gates import Training, gradients
+from bmigym.decoders.gated.goals import Goals, last_moves
+from bmigym.decoders.gated.lean import bowl_products, lean
+from bmigym.decoders.gated.stand_in import StandIn
 from bmigym.sim import ChannelLoss, NoiseBursts, UnitSwap
 
 
@@ -65,6 +68,56 @@ def test_it_is_ahead_of_refit_and_wins_back_a_fault_without_labels():
     )
 
 
+@pytest.mark.parametrize("dims", [1, 2, 5])
+def test_a_lean_is_found_from_the_length_whatever_the_bias(dims):
+    rng, leaning = np.random.default_rng(0), np.linspace(0.4, -0.2, dims)
+    aims = leaning + rng.normal(0, 0.6, (20_000, dims))
+    readings = np.column_stack([aims, np.linalg.norm(aims, axis=1)])
+    readings += rng.normal(0, 0.1, readings.shape) + rng.normal(0, 3, dims + 1)
+    usual = np.ones(len(aims), bool)
+    # The length is a cone, so a bowl overshoots a little.
+    assert lean(bowl_products(readings, usual, 0.2)) == pytest.approx(leaning, rel=0.25, abs=0.02)
+    readings[:, -1] = rng.normal(size=len(aims))  # No channel is tuned to speed.
+    assert not lean(bowl_products(readings, usual, 0.2)).any()
+
+
+def test_the_stand_in_follows_a_user_whom_it_has_not_seen_make_those_reaches():
+    subject = Subject.synthetic(seed=11)
+    decoder = calibrate("refit", subject)
+    seen, unseen = (evaluate(decoder, subject, 300, seed=seed).recording for seed in (0, 1))
+    rng = np.random.default_rng(0)
+
+    def readings(recording):
+        intent = recording.intent / 0.3
+        exact = np.column_stack([intent, np.linalg.norm(intent, axis=1)])
+        return (exact + rng.normal(0, 0.3, exact.shape)).astype(np.float32)
+
+    user = StandIn(seen, goals := Goals(seen), readings(seen), 1, Training(32, 15, 0, np.inf))
+    real, errors = readings(unseen), Goals(unseen).errors
+    onsets = np.isin(np.arange(len(unseen)) - goals.reaction, unseen.reach_starts)
+    user.start(1)
+    bins = zip(errors, onsets, unseen.position, last_moves(unseen), strict=True)
+    drawn = np.vstack([user.read(*(each[None] for each in now), rng) for now in bins])
+    assert drawn.std(axis=0) == pytest.approx(real.std(axis=0), rel=0.1)
+    assert np.corrcoef(drawn[:, :2].ravel(), unseen.intent.ravel())[0, 1] > 0.65
+
+
+def test_rehearsal_gets_more_from_the_same_recording():
+    subject = Subject.synthetic(seed=12)
+    recording = evaluate("refit", subject, 300, task="fitts").recording
+    plain, rehearsed = (
+        evaluate(
+            GatedDecoder(True, adapts=False, rehearses=rehearses).fit(recording),
+            subject,
+            trials=24,
+            runs=32,
+            record=False,
+        ).summary()["targets_per_minute"]
+        for rehearses in (False, True)
+    )
+    assert rehearsed > 1.05 * plain
+
+
 def test_it_cannot_reach_targets_without_tuning():
     untuned = Subject.synthetic(16, depth=0)
     decoder = calibrate("best", untuned, training_trials=50)
@@ -91,11 +144,12 @@ def test_a_label_free_decoder_wins_back_the_real_perturbation(public):
 def test_a_channel_that_falls_silent_loses_its_weight_at_the_next_refit():
     subject = Subject.synthetic(32, seed=5)
     recording = evaluate("refit", subject, 150).recording
-    decoder = GatedDecoder(goal_directed=True, epochs=1).fit(recording)
+    decoder = GatedDecoder(goal_directed=True, epochs=1, rehearses=False).fit(recording)
     encoding = decoder.encoding_
     period = recording[: encoding.period]
     features = period.counts * (np.arange(32) >= 8)
-    path = np.hstack([period.position, period.velocity])
+    readings = period.counts @ encoding.reader(encoding.slopes, encoding.noise)[0]
+    path = np.hstack([period.position, period.velocity, readings])
     weights, _ = encoding.refit(encoding.initial(), features, path)
     assert not weights[:8].any()
     assert encoding.slopes[1:4] @ weights == pytest.approx(np.eye(3), abs=0.1)

@@ -109,9 +109,11 @@ def bias_correction(session: Session, position_feedback: bool = True, **options:
 
 
 def rti(session: Session, position_feedback: bool = True, **options: Any) -> Decoder:
-    """ReFIT that goes on learning from the targets that it infers, less its running bias."""
+    """ReFIT that goes on learning from the places that the user selects, less its running bias."""
     names = ("target_size", "hold", "time_limit", "recenter")
     rules = {name: getattr(session.task, name) for name in names}
+    if session.task.selection == "click":
+        rules["hold"] = 0.0
     decoder = BiasCorrection(
         RetrospectiveDecoder(position_feedback=position_feedback, **rules | options)
     )
@@ -178,7 +180,6 @@ _TRAINING: dict[str, Callable[..., Decoder]] = {
     "oracle": oracle,
 }
 PROTOCOLS = {name: _finished(train) for name, train in _TRAINING.items()}
-SHARED_CONTROL = ("prit",)  # The protocols whose decoders are told of candidates and selections.
 
 _LABELS = {
     "kf": "KF",

@@ -1,6 +1,7 @@
 """Running correction of a velocity bias (Jarosiewicz et al. 2015)."""
 
 import copy
+from collections.abc import Callable
 
 import numpy as np
 
@@ -54,6 +55,11 @@ class BiasCorrection(StatefulDecoder):
     def restart(self, rows: Array) -> None:
         super().restart(rows)
         self._inner.restart(rows)
+
+    @property
+    def observe_task(self) -> Callable[[Array, Array], None]:
+        """The inner decoder's, if it has one: see `SharesControl`."""
+        return getattr(self, "_inner", self.inner).observe_task  # type: ignore[union-attr]
 
     def _initial(self) -> dict[str, Array]:
         return {"bias": np.zeros(self.dims)}

@@ -54,12 +54,9 @@ class ProbabilisticRetrospectiveDecoder(SelfLabellingDecoder):
         super().reset(batch)
         self._candidates = None
 
-    def _initial(self) -> dict[str, Array]:
-        return super()._initial() | {"selected": np.zeros(self._piece_bins(), bool)}
-
     def observe_task(self, candidates: Array, selected: Array) -> None:
         self._candidates = candidates
-        self._runs["selected"][np.arange(self._batch), self._runs["clock"]] = selected
+        self._note_selections(selected)
 
     def _targets(self, row: int) -> tuple[Array, Array]:
         runs, candidates = self._runs, self._candidates

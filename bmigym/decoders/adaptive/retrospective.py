@@ -1,5 +1,6 @@
 """Retrospective target inference (Jarosiewicz et al. 2015)."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +28,11 @@ class _Rules(NamedTuple):
 class RetrospectiveDecoder(SelfLabellingDecoder):
     """A Kalman filter that takes each place the user selected to have been their target.
 
-    It sees only the cursor. A selection is a dwell of `hold` seconds within `target_size` or, with
-    `recenter`, the place from which the cursor jumped back before `time_limit`. Every `period`
-    seconds, the bins before each selection are labelled as aimed at it, and the tuning is refitted.
+    Every `period` seconds, the bins before each selection are labelled as aimed at it, and the
+    tuning is refitted. It shares control: it is told when a selection is made, and ignores the
+    candidates. Where it is not told, it takes for a selection a dwell of `hold` seconds within
+    `target_size` or, with `recenter`, the place from which the cursor jumped back before
+    `time_limit`. Those guesses cost it about a tenth of its targets.
 
     Parameters
     ----------
@@ -59,9 +62,33 @@ class RetrospectiveDecoder(SelfLabellingDecoder):
         self.target_size, self.hold, self.time_limit = target_size, hold, time_limit
         self.recenter, self.look_back = recenter, look_back
 
+    def reset(self, batch: int) -> None:
+        super().reset(batch)
+        self._told = False
+
+    def observe_task(self, candidates: Array, selected: Array) -> None:
+        self._told = True
+        self._note_selections(selected)
+
     def _targets(self, row: int) -> tuple[Array, Array]:
-        targets = self.infer_targets(self._runs["cursors"][row], self._runs["ages"][row])
+        cursor, ages, selected = (self._runs[name][row] for name in ("cursors", "ages", "selected"))
+        if self._told:
+            targets = self.selected_targets(cursor, ages, selected)
+        else:
+            targets = self.infer_targets(cursor, ages)
         return targets, 1.0 - np.isnan(targets[:, 0])
+
+    def selected_targets(self, cursor: Array, ages: Array, selected: Array) -> Array:
+        """As `infer_targets`, where `selected` [bins] marks the bin after each selection."""
+        hold, look_back, reaction = (
+            round(seconds / self.bin_width_) for seconds in (self.hold, self.look_back, REACTION)
+        )
+        targets, begins = np.full(cursor.shape, np.nan), np.flatnonzero(selected | (ages == 0))
+        for start, end in itertools.pairwise([0, *begins]):
+            if selected[end] and end > start:
+                place = cursor[max(start, end - max(hold, 1)) : end].mean(axis=0)
+                targets[max(start + reaction, end - look_back) : end] = place
+        return targets
 
     def infer_targets(self, cursor: Array, ages: Array) -> Array:
         """[bins, dims], the selection that each bin led up to, or NaN where none can be told.

@@ -47,7 +47,11 @@ class SelfLabellingDecoder(RecalibratingDecoder):
         return self.speed_ * error / distance[:, None]
 
     def _initial(self) -> dict[str, Array]:
-        return self._filter_and_log(*self.filter_.system_.packed) | {"adapter": np.array(None)}
+        own = {"adapter": np.array(None), "selected": np.zeros(self._piece_bins(), bool)}
+        return self._filter_and_log(*self.filter_.system_.packed) | own
+
+    def _note_selections(self, selected: Array) -> None:
+        self._runs["selected"][np.arange(self._batch), self._runs["clock"]] = selected
 
     def _recalibrate(self, rows: Array) -> None:
         runs = self._runs

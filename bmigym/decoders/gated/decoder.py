@@ -89,13 +89,12 @@ class GatedDecoder(StatefulDecoder):
 
         signals = dense(recording.counts, self.projection_)
         signals += recording.position @ self.position_
-        readings = signals[:, self._read_columns()] if goals else None
         filtered = self._filtered(
             signals, recording.position, last_moves(recording), self._banks(1)
         )
         examples = [(filtered[:: self._stride], wanted[:: self._stride])]
         if goals and self.rehearses:
-            self._rehearse(recording, goals, readings, examples)
+            self._rehearse(recording, goals, signals[:, self._read_columns()], examples)
         else:
             self._fit_gates(examples, self.epochs)
 

@@ -101,9 +101,9 @@ def train_gates(context: Array, candidates: Array, wanted: Array, training: Trai
     layers = list(zip(views[::2], views[1::2], strict=True))
     momentum, power = np.zeros((2, len(weights)), np.float32)
     for update, rows in enumerate(generator.integers(len(context), size=(updates, _BATCH)), 1):
-        batch = [values.take(rows, axis=0) for values in (context, candidates, wanted)]
-        batch[0] += noise[update % 16]
-        gradient = np.concatenate(gradients(layers, *batch, training.tolerance), axis=None)
+        noisy = context.take(rows, axis=0) + noise[update % 16]
+        found = gradients(layers, noisy, candidates[rows], wanted[rows], training.tolerance)
+        gradient = np.concatenate(found, axis=None)
         rate = _LEARNING_RATE * (1 - (update - 1) / updates)
         unbias = (1 - _POWER_MEMORY**update) ** 0.5 / (1 - _MOMENTUM**update)
         momentum += (1 - _MOMENTUM) * (gradient - momentum)

@@ -8,7 +8,7 @@ from bmigym.decoders.cursor import jumped
 from bmigym.decoders.intention import target_sizes
 from bmigym.decoders.timing import best_shift, shifted
 
-CLOSING_TIME = 0.16  # Seconds in which the decoder is taught to close the error, at a gain of 1.
+CLOSING_TIME = 0.18  # Seconds in which the decoder is taught to close the error, at a gain of 1.
 _EARLY = 0.85  # Of the usual reaction time: the label must not wait where the user has not.
 
 
@@ -48,4 +48,7 @@ class Goals:
             return (shifted(target, -reaction) - recording.position) * (since_put >= reaction)
 
         self.reaction = round(_EARLY * best_shift(recording, errors))
-        self.errors, self.size = errors(self.reaction), float(np.median(target_sizes(recording)))
+        self.errors = errors(self.reaction)
+        # By reaches and not by bins, of which small targets take the most.
+        sizes = np.broadcast_to(target_sizes(recording), len(recording))
+        self.size = float(np.median(sizes[recording.reach_starts]))

@@ -11,6 +11,7 @@ from bmigym.core.arrays import Array
 
 _SAMPLE_SECONDS = 0.2  # Readings are averaged over this, since their noise flattens the bowl.
 _USUAL_LEAN = 0.5  # The prior's standard deviation, as a share of a full push.
+_STANDARD_ERRORS = 3.0  # A bowl that is shallower than this may be chance.
 
 
 def bowl_products(readings: Array, usual: Array, bin_width: float) -> Array:
@@ -28,9 +29,11 @@ def bowl_products(readings: Array, usual: Array, bin_width: float) -> Array:
 
 
 def lean(products: Array) -> Array:
-    """[dims], the mean aim. It shrinks to zero where the features say little of the length."""
+    """[dims], the mean aim. It is zero where the features say too little of the length."""
     inverse, cross = np.linalg.pinv(products[:-1, :-1], hermitian=True), products[:-1, -1]
     weights = inverse @ cross
-    variance = inverse.diagonal()[1:-1] * (products[-1, -1] - weights @ cross) / products[0, 0]
-    curvature = 2 * max(weights[-1], 0)
-    return weights[1:-1] * curvature / (curvature**2 + variance / _USUAL_LEAN**2 + 1e-300)
+    variance = inverse.diagonal() * (products[-1, -1] - weights @ cross) / products[0, 0]
+    if weights[-1] <= _STANDARD_ERRORS * np.sqrt(abs(variance[-1])):
+        return np.zeros(len(weights) - 2)
+    curvature = 2 * weights[-1]
+    return weights[1:-1] * curvature / (curvature**2 + variance[1:-1] / _USUAL_LEAN**2)

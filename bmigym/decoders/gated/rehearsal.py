@@ -36,7 +36,7 @@ def rehearse(
     assert recording.target is not None
     runs, bin_width, starts = rehearsed_runs(recording), recording.bin_width, recording.reach_starts
     targets, origins, put = recording.target[starts], recording.position[starts], goals.put[starts]
-    scale = np.exp(rng.uniform(*np.log(_SCALES), (runs, 1)))
+    scale = rng.permutation(np.geomspace(*_SCALES, runs))[:, None]
     half_size = goals.size / 2 * rng.uniform(*_SIZES, runs)
     hold, gain = rng.choice(_HOLDS, runs) / bin_width, rng.lognormal(0, _GAIN_SPREAD, (runs, 1))
 

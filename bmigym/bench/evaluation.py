@@ -30,8 +30,8 @@ def evaluate(
     record : keep every bin.
     control : "brain"; or "hand" or "observe", for which the decoder is None.
     assistance : the share of the velocity that the computer supplies.
-    task : the keywords of `gym.make`. `task=` names another task: "random", "fingers", "grid" or
-        "fitts".
+    task : the keywords of `gym.make`. `task=` names another task: "random", "fingers", "grid",
+        "fitts" or "listed".
 
     Returns
     -------

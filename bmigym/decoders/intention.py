@@ -8,13 +8,14 @@ from bmigym.data.recording import Recording
 PAPER_TARGET_SIZE = 0.048
 
 
-def estimate_intention(recording: Recording) -> Recording:
+def estimate_intention(recording: Recording, zero_hold: bool = True) -> Recording:
     """Turn each velocity toward the target, and zero it during the hold (Fan et al. 2014).
 
     Parameters
     ----------
     recording : one with targets. The hold is the stay in the target that ends a reach. Without a
         `target_size`, the target is taken to be the paper's 4.8 cm square.
+    zero_hold : False leaves the hold's velocities as they are.
 
     Returns
     -------
@@ -22,8 +23,10 @@ def estimate_intention(recording: Recording) -> Recording:
     """
     error = _target_error(recording)
     distance = np.linalg.norm(error, axis=1)
-    speed = np.linalg.norm(side_by_side(recording.velocity), axis=1) * ~holding(recording)
-    return recording.replace(velocity=error * (speed / np.maximum(distance, 1e-12))[:, None])
+    speed = np.linalg.norm(side_by_side(recording.velocity), axis=1)
+    intended, held = error * (speed / np.maximum(distance, 1e-12))[:, None], holding(recording)
+    intended[held] = 0 if zero_hold else recording.velocity[held]
+    return recording.replace(velocity=intended)
 
 
 def target_sizes(recording: Recording) -> Array | float:

@@ -13,6 +13,7 @@ from .micromotion import MicromotionEnv as MicromotionEnv
 from .sb3 import SB3VecEnv as SB3VecEnv
 from .sb3 import make_sb3_env as make_sb3_env
 from .stimulation import DeepBrainStimulationEnv as DeepBrainStimulationEnv
+from .stimulation import StimulationTask as StimulationTask
 from .strain import StrainWrapper as StrainWrapper
 from .strain import VectorStrainWrapper as VectorStrainWrapper
 from .world import SceneData as SceneData

@@ -290,7 +290,7 @@ class DeepBrainStimulationEnv(WorldEnv):
     Truncated after `steps` steps; never terminated.
 
     ## Arguments
-    The fields of `bmigym.envs.stimulation.StimulationTask`, whose defaults are assumptions.
+    The fields of `bmigym.envs.StimulationTask`, whose defaults are assumptions.
 
     ## Source
     The inverse problem of Alvarado et al. (2014), as a control task. It has no clinical validity.

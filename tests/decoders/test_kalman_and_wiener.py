@@ -162,6 +162,8 @@ def test_intention_turns_to_the_target_and_stops_only_in_the_hold():
     intended = estimate_intention(recording).velocity
     assert intended[:, 0] == pytest.approx([0.05, 0.05, 0.05, -0.05, 0, 0])
     assert not intended[:, 1].any()
+    kept = estimate_intention(recording, zero_hold=False).velocity
+    assert kept == pytest.approx(np.vstack([intended[:4], recording.velocity[4:]]))
     trimmed = trim_slow_bins(recording, reaction=0.1)
     assert trimmed.position[:, 0].tolist() == [0.04, 0.09, 0.08]
     assert trimmed.trial_starts.tolist() == [0, 1]

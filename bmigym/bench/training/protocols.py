@@ -5,8 +5,6 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-import numpy as np
-
 from bmigym.bench.training.adaptive import rml, smoothbatch
 from bmigym.bench.training.finishing import with_click, with_operator_gain
 from bmigym.bench.training.gated import best
@@ -19,7 +17,7 @@ from bmigym.decoders.adaptive.stabilizer import Stabilizer
 from bmigym.decoders.base import Decoder
 from bmigym.decoders.click import CLICKS
 from bmigym.decoders.cursor import peak_speed
-from bmigym.decoders.intention import estimate_intention, holding, trim_slow_bins
+from bmigym.decoders.intention import estimate_intention, trim_slow_bins
 from bmigym.decoders.linear.kalman import KalmanDecoder
 from bmigym.decoders.linear.oracle import Oracle
 from bmigym.decoders.networks.decoders import GRUDecoder, MLPDecoder, NetworkDecoder
@@ -97,9 +95,7 @@ def network(
     runs = math.gcd(trials, 20)
     online = session.closed_loop_block(scaled(first, open_loop), trials, assistance, runs)
     # Labels of zero in the hold would teach a network to ignore every gentle push.
-    intended = estimate_intention(online).velocity
-    labels = np.where(holding(online)[:, None], online.velocity, intended)
-    return scaled(first.fine_tuned(online.replace(velocity=labels)), online)
+    return scaled(first.fine_tuned(estimate_intention(online, zero_hold=False)), online)
 
 
 def bias_correction(session: Session, position_feedback: bool = True, **options: Any) -> Decoder:

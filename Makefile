@@ -47,6 +47,8 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
+# FALCON's interface is tested without the dozens of packages that download its data.
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[dev]"
+	$(INSTALL) --no-deps falcon-challenge
 	touch $@ .venv/core.stamp

@@ -60,9 +60,10 @@ class DecoderAgent:
             if first or not self._started:
                 self._reset(1)
             return self._action(self.decoder, counts[None], cursor[None])[0]
-        if not self._started or first.all():
+        starting = np.count_nonzero(first)
+        if not self._started or starting == len(counts):
             self._reset(len(counts))
-        elif first.any():
+        elif starting:
             self._restart(first)
         if not self._cohorts:
             return self._action(self.decoder, counts, cursor)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bmigym.core.arrays import Array
 from bmigym.core.checks import check_type
+from bmigym.core.jit import kernel
 from bmigym.core.threads import one_blas_thread
 from bmigym.data.recording import Recording
 from bmigym.data.store import Storable
@@ -242,21 +243,31 @@ def as_action(
     Velocities become shares of `max_speed`, and a click keeps its sign. A click that the task has
     no use for is dropped.
     """
-    output = np.asarray(velocity, dtype=np.float64)
-    if output.shape == (batch, dims + 1) and not click:
-        output = output[:, :dims]
-    if output.shape != (batch, dims + click):
+    output = np.asarray(velocity, np.float64, "C")
+    if output.shape not in ((batch, dims + click), (batch, dims + 1)):
         clicks = ' and a click. Calibrate it with selection="click"' if click else ""
         raise ValueError(
             f"The decoder's step returned shape {output.shape}, but must return "
             f"({batch}, {dims + click}): for each run, a velocity in {dims} dimensions{clicks}."
         )
-    action = output / max_speed
-    if click:
-        action[:, dims] = np.sign(output[:, dims])
-    if not np.abs(action).max() < DIVERGED_SPEED / max_speed:
+    action = np.empty((batch, dims + click), np.float32)
+    if not _fill_action(action, output, float(max_speed), dims):
         raise diverged()
-    return np.minimum(np.maximum(action, -1), 1).astype(np.float32)
+    return action
+
+
+@kernel(allocates=False)
+def _fill_action(action: Array, output: Array, max_speed: float, dims: int) -> bool:
+    """Returns whether the output is sane."""
+    sane = True
+    for row in range(len(action)):
+        for axis in range(dims):
+            sane &= abs(output[row, axis]) < DIVERGED_SPEED
+            action[row, axis] = min(max(output[row, axis] / max_speed, -1.0), 1.0)
+        if action.shape[1] > dims:
+            sane &= not np.isnan(output[row, dims])
+            action[row, dims] = np.sign(output[row, dims])
+    return sane
 
 
 def diverged() -> ValueError:

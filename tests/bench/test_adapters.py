@@ -163,7 +163,7 @@ def test_ordinary_forms_of_a_module_act_alike(torch, readout):
 
 
 def test_a_falcon_decoder_is_scored_unchanged():
-    reason = "falcon-challenge, from the [peers] extra, is not installed"
+    reason = "falcon-challenge is not installed"
     interface = pytest.importorskip("falcon_challenge.interface", reason=reason)
     model = calibrate(LeastSquares, SUBJECT, **SHORT).model
 

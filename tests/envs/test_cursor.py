@@ -6,6 +6,7 @@ from bmigym import Subject
 from bmigym.agents import DecoderAgent, OracleAgent
 from bmigym.bench import calibrate, evaluate
 from bmigym.decoders import FixedLinearDecoder, LinearSystem, retune
+from bmigym.decoders.base import as_action
 
 CENTER_OUT = "bmigym/CenterOut-v0"
 SUBJECT = Subject.synthetic(50, seed=2007)
@@ -130,3 +131,12 @@ def test_v0_keeps_its_trajectory(name, expected):
     steps = [env.step([0.1, -0.05]) for _ in range(12)]
     seen = [sum(step[0].sum() for step in steps), *steps[-1][4]["intent"], steps[-1][1]]
     assert seen == pytest.approx(expected, rel=1e-3)
+
+
+def test_an_action_is_a_clipped_share_of_the_top_speed_and_the_sign_of_a_click():
+    output = np.array([[0.1, -3, 1e-60], [0.5, 0, -1e9]])
+    expected = np.float32([[0.2, -1, 1], [1, 0, -1]])
+    np.testing.assert_array_equal(as_action(output, 2, 0.5, click=True), expected)
+    np.testing.assert_array_equal(as_action(output, 2, 0.5), expected[:, :2])
+    with pytest.raises(ValueError, match="diverged"):
+        as_action([[0, 0, np.nan]], 1, 0.5, click=True)

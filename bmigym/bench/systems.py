@@ -34,12 +34,14 @@ class System:
     agents : by name, with the default first. The cursor's agents are the decoders' protocols.
     mean_scores, final_scores : entries of `info` that score an episode, by their mean over its
         steps or by their last value. Each has its label, with any unit.
+    unmeasurable : entries of `info` that only a simulation knows, which a suite keeps from agents.
     """
 
     environment: str
     agents: dict[str, BuiltInAgent] = field(default_factory=dict)
     mean_scores: dict[str, str] = field(default_factory=dict)
     final_scores: dict[str, str] = field(default_factory=dict)
+    unmeasurable: tuple[str, ...] = ()
 
 
 # Agents that every system has, with their labels.
@@ -72,6 +74,7 @@ SYSTEMS = {
             "model": _calibrated_wrist_agent("Fitted model", "predictor", "kernel"),
             "model-arx": _calibrated_wrist_agent("Fitted model", "predictor", "arx"),
         },
+        unmeasurable=("evoked",),
     ),
     "micromotion": System(
         "bmigym/Micromotion-v0",
@@ -81,6 +84,7 @@ SYSTEMS = {
         },
         mean_scores={"alarm": "share of time in alarm"},
         final_scores={"dose": "dose, strain × s"},
+        unmeasurable=("displacement", "exposure", "dose"),
     ),
     "stimulation": System(
         "bmigym/DeepBrainStimulation-v0",
@@ -93,5 +97,6 @@ SYSTEMS = {
         },
         mean_scores={"power": "power, W"},
         final_scores={"coverage": "coverage", "spill": "spill"},
+        unmeasurable=("coverage", "spill"),
     ),
 }

@@ -217,3 +217,18 @@ def test_agents_meet_the_same_episodes_alone_or_together(tmp_path):
     assert summary.loc["random", "reward_change_high"] < 0
     assert np.isnan(summary.loc["Broken", "reward"])
     assert "NaN or infinity" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("system", "truth"), [("wrist", "evoked"), ("micromotion", "dose"), ("stimulation", "coverage")]
+)
+def test_an_agent_cannot_read_what_only_the_simulation_knows(system, truth):
+    class Peeking:
+        def __init__(self, env):
+            self.shape = env.action_space.shape
+
+        def act(self, observation, info):
+            return np.full(self.shape, info[truth])
+
+    cells = run_suite(AgentSuite("tiny", system, [Peeking], episodes=2), jobs=0).cells
+    assert cells["error"].str.contains(f"'{truth}'.*withholds").all()

@@ -20,6 +20,7 @@ from bmigym.bench.runner.rows import Row, stage
 from bmigym.bench.suites.entrants import Entrant, as_entrants, joined
 from bmigym.bench.suites.plan import Measures, check_plan, settings_of
 from bmigym.bench.systems import SYSTEMS
+from bmigym.core.arrays import Array
 from bmigym.core.checks import check_choice, check_count
 
 _MAX_EPISODES = 10_000
@@ -37,7 +38,8 @@ class AgentCondition:
 class AgentSuite:
     """A benchmark of agents, ranked by their mean reward a step. `load_suite` reads one from TOML.
 
-    Every agent meets the same `episodes` episodes for each subject and condition.
+    Every agent meets the same `episodes` episodes for each subject and condition. Its `info` lacks
+    what no experiment could measure, such as the evoked response or the true strain.
 
     Attributes
     ----------
@@ -121,7 +123,7 @@ class AgentJob:
         with stage(failure):
             make = partial(gym.make_vec, num_envs=self.episodes) if together else gym.make
             env = make(system.environment, **self.settings)
-            agent = self._agent(found, env)
+            agent = _Blinded(self._agent(found, env), system.unmeasurable)
         # Copy i of a vector environment is the single one at `seed + i`, so the pairing holds.
         for batch in [rows] if together else [[row] for row in rows]:
             if not failure:
@@ -148,6 +150,25 @@ class AgentJob:
         for index, row in enumerate(rows):
             row |= {name: float(values[index]) for name, values in scores.items()}
             row["step_time"] = seconds / int(result.lengths.sum())
+
+
+class _Blinded:
+    """An agent whose `info` lacks the `hidden` entries."""
+
+    def __init__(self, agent: Agent, hidden: tuple[str, ...]) -> None:
+        self._agent, self._hidden = agent, hidden
+
+    def act(self, observation: Array, info: dict[str, Any]) -> Array:
+        shown = {name: value for name, value in info.items() if name not in self._hidden}
+        try:
+            return self._agent.act(observation, shown)
+        except KeyError as error:
+            if not error.args or error.args[0] not in self._hidden:
+                raise
+            raise ValueError(
+                f"The agent read info[{error}], which no experiment could measure, so a suite "
+                "withholds it. Use the observation."
+            ) from error
 
 
 def agent_jobs(suite: AgentSuite) -> Iterator[AgentJob]:

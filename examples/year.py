@@ -8,7 +8,7 @@ from bmigym.biomech import Implant, StrainMonitor, StrainSimulator
 from bmigym.sim.strain import ExponentialLoss, StrainDamage
 from bmigym.viz.figures import new_figure, save_figure
 
-PROBES = {"Soft hydrogel, 5 kPa": 5e3, "Silicon, 170 GPa": 170e9}
+PROBES = {"Soft hydrogel, 5 kPa": 5e3, "Silicon, 179 GPa": 179e9}
 DECODERS = {"kf": "KF", "refit": "ReFIT", "rti": "self-recalibrating"}
 DAYS = [0, 60, 120, 180, 240, 300, 365]
 FAILING = ExponentialLoss(half_dose=1e5)  # 25 times as fast as the default law.

@@ -1,4 +1,5 @@
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from bmigym.decoders.gated.evidence import describe
 from bmigym.decoders.gated.gates import Training, gradients
 from bmigym.decoders.gated.goals import Goals, last_moves
 from bmigym.decoders.gated.lean import bowl_products, lean
+from bmigym.decoders.gated.rehearsal import rehearse
 from bmigym.decoders.gated.stand_in import StandIn
 from bmigym.sim import ChannelLoss, NoiseBursts, UnitSwap
 
@@ -102,20 +104,33 @@ def test_the_stand_in_follows_a_user_whom_it_has_not_seen_make_those_reaches():
     assert np.corrcoef(drawn[:, :2].ravel(), unseen.intent.ravel())[0, 1] > 0.65
 
 
-def test_rehearsal_gets_more_from_the_same_recording():
+def test_rehearsal_gets_more_from_the_same_recordings():
     subject = Subject.synthetic(seed=12)
-    recording = evaluate("refit", subject, 300, task="fitts").recording
-    plain, rehearsed = (
-        evaluate(
-            GatedDecoder(True, adapts=False, rehearses=rehearses).fit(recording),
-            subject,
-            trials=24,
-            runs=32,
-            record=False,
-        ).summary()["targets_per_minute"]
-        for rehearses in (False, True)
-    )
+
+    def rate(recording, rehearses):
+        decoder = GatedDecoder(True, adapts=False, rehearses=rehearses).fit(recording)
+        return evaluate(decoder, subject, 24, runs=32, record=False).summary()["targets_per_minute"]
+
+    recordings = [
+        evaluate("refit", subject, 150, seed, task="fitts").recording for seed in range(3)
+    ]
+    plain, rehearsed = (sum(rate(each, flag) for each in recordings) for flag in (False, True))
     assert rehearsed > 1.05 * plain
+
+
+@pytest.mark.parametrize("hold", [0, 1.5])
+def test_rehearsed_trials_have_the_recordings_hold(hold):
+    recording = evaluate(None, Subject.synthetic(8), 100, control="hand", hold=hold).recording
+    goals, bin_width = Goals(recording), recording.bin_width
+    mind_reader = SimpleNamespace(start=lambda runs: None, read=lambda errors, *_: errors)
+
+    def leap(errors, cursor, sent):
+        return errors / bin_width
+
+    errors = np.stack([*rehearse(leap, mind_reader, recording, goals, np.random.default_rng(0))])
+    turns = np.diff((np.linalg.norm(errors, axis=2) > 0.025).astype(int), axis=0) > 0
+    a_trial = len(errors) * bin_width / np.median(turns.sum(axis=0))
+    assert a_trial == pytest.approx(goals.reaction * bin_width + hold, abs=0.25)
 
 
 def test_it_cannot_reach_targets_without_tuning():

@@ -18,7 +18,7 @@ from bmigym.sim.tasks import Fitts, Task
 MIN_TRIALS = 50
 _EARLY_EPOCHS = 8
 _DISTANCES, _SIZES = (0.3, 0.45, 0.6, 1, 1.5, 2.2), (0.5, 1)  # Of varied reaches, over the task's.
-_HOLDS = (0.5, 1.5, 0.25, 1.0)  # Seconds, of the varied reaches, from the last round backward.
+_HOLDS = (0.5, 2.0, 0.0, 1.0)  # Seconds, of the varied reaches, from the last round backward.
 
 
 def best(session: Session, variety: float = 0.6, **options: Any) -> Decoder:

@@ -1,6 +1,7 @@
 """Rehearsal: the gated decoder steers a `StandIn` through imagined trials, which cost no real ones.
 
-They follow the recording's own targets, at other scales, sizes, holds and gains.
+They follow the recording's own targets, sizes and holds, at other gains. Half of the runs keep its
+distances, which serves its task, and the others shorten them, which serves smaller layouts.
 """
 
 import math
@@ -12,10 +13,11 @@ from bmigym.core.arrays import Array
 from bmigym.data.recording import Recording
 from bmigym.decoders.gated.goals import Goals
 from bmigym.decoders.gated.stand_in import StandIn
+from bmigym.decoders.intention import holding, target_sizes
 
 _RUN_SECONDS, _MOST_RUNS, _TIMES_RECORDED = 22.0, 160, 3.0
-_SCALES, _SIZES, _GAIN_SPREAD = (0.4, 1.3), (0.5, 1.1), 0.2
-_HOLDS, _PATIENCE = (0.25, 0.5, 0.5, 1.0, 2.0), 4.0  # seconds
+_SCALES, _GAIN_SPREAD = (0.35, 0.8), 0.2
+_PATIENCE = 4.0  # Seconds beyond the hold, after which a trial is given up.
 
 Steer = Callable[[Array, Array, Array], Array]
 
@@ -36,9 +38,10 @@ def rehearse(
     assert recording.target is not None
     runs, bin_width, starts = rehearsed_runs(recording), recording.bin_width, recording.reach_starts
     targets, origins, put = recording.target[starts], recording.position[starts], goals.put[starts]
-    scale = rng.permutation(np.geomspace(*_SCALES, runs))[:, None]
-    half_size = goals.size / 2 * rng.uniform(*_SIZES, runs)
-    hold, gain = rng.choice(_HOLDS, runs) / bin_width, rng.lognormal(0, _GAIN_SPREAD, (runs, 1))
+    sizes = np.broadcast_to(target_sizes(recording), len(recording))[starts]
+    holds = np.add.reduceat(holding(recording), starts, dtype=int)
+    scale, gain = np.ones((runs, 1)), rng.lognormal(0, _GAIN_SPREAD, (runs, 1))
+    scale[: runs // 2, 0] = np.geomspace(*_SCALES, runs // 2)
 
     user.start(runs)
     reach, elapsed, held = rng.integers(len(starts), size=runs), np.zeros(runs), np.zeros(runs)
@@ -52,8 +55,8 @@ def rehearse(
         yield goal - cursor
 
         cursor, elapsed = cursor + sent, elapsed + 1
-        held = (held + 1) * (np.abs(target - cursor).max(axis=1) <= half_size)
-        ended = (held > hold) | (elapsed > hold + _PATIENCE / bin_width)
+        held = (held + 1) * (np.abs(target - cursor).max(axis=1) <= sizes[reach] / 2)
+        ended = (held > holds[reach]) | (elapsed > holds[reach] + _PATIENCE / bin_width)
         reach, elapsed, held = (reach + ended) % len(starts), elapsed * ~ended, held * ~ended
         placed = (ended & put[reach])[:, None]
         cursor = np.where(placed, scale * origins[reach], cursor)

@@ -47,5 +47,5 @@ def rows() -> Iterator[Row]:
         hand = evaluate(None, Subject.synthetic(seed=SEED), trials, control="hand").recording
         make_decoder("mlp", updates=1).fit(hand)  # Import torch.
         ours = measure(partial(make_decoder("mlp").fit, hand), memory=False)
-        peer = measure(partial(sklearn_mlp, hand), memory=False, once=True)
+        peer = measure(partial(sklearn_mlp, hand), memory=False)
         yield Row("Fit an MLP", f"{trials} trials", ours, peer, "scikit-learn MLPRegressor", 2)

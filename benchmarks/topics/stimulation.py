@@ -73,7 +73,7 @@ def steering() -> Iterator[Row]:
         drives = fibres.drives(field.points[near])
         search = partial(global_search, drives, cable.reverse, values, goal)
         ours = measure(partial(field.steer, target, energy_cost=0))
-        peer = measure(search, memory=False, once=True)
+        peer = measure(search, memory=False)
         name = "SciPy's global search, told our score"
         yield Row("Steer to a target", label(shape), ours, peer, name, 2)
 

@@ -33,8 +33,6 @@ class ProbabilisticRetrospectiveDecoder(SelfLabellingDecoder):
     extent_ : [2, dims], the corners of the calibration's workspace in metres.
     """
 
-    _candidates: Array | None = None
-
     def __init__(
         self,
         target_size: float = 0.048,
@@ -49,14 +47,6 @@ class ProbabilisticRetrospectiveDecoder(SelfLabellingDecoder):
     def _fit(self, recording: Recording) -> None:
         super()._fit(recording)
         self.extent_ = np.quantile(recording.position, [0.01, 0.99], axis=0)
-
-    def reset(self, batch: int) -> None:
-        super().reset(batch)
-        self._candidates = None
-
-    def observe_task(self, candidates: Array, selected: Array) -> None:
-        self._candidates = candidates
-        self._note_selections(selected)
 
     def _targets(self, row: int) -> tuple[Array, Array]:
         runs, candidates = self._runs, self._candidates

@@ -32,7 +32,7 @@ class RetrospectiveDecoder(SelfLabellingDecoder):
     tuning is refitted. It shares control: it is told when a selection is made, and ignores the
     candidates. Where it is not told, it takes for a selection a dwell of `hold` seconds within
     `target_size` or, with `recenter`, the place from which the cursor jumped back before
-    `time_limit`. Those guesses cost it about a tenth of its targets.
+    `time_limit`. Those guesses cost it some of its targets.
 
     Parameters
     ----------
@@ -62,17 +62,9 @@ class RetrospectiveDecoder(SelfLabellingDecoder):
         self.target_size, self.hold, self.time_limit = target_size, hold, time_limit
         self.recenter, self.look_back = recenter, look_back
 
-    def reset(self, batch: int) -> None:
-        super().reset(batch)
-        self._told = False
-
-    def observe_task(self, candidates: Array, selected: Array) -> None:
-        self._told = True
-        self._note_selections(selected)
-
     def _targets(self, row: int) -> tuple[Array, Array]:
         cursor, ages, selected = (self._runs[name][row] for name in ("cursors", "ages", "selected"))
-        if self._told:
+        if self._candidates is not None:
             targets = self.selected_targets(cursor, ages, selected)
         else:
             targets = self.infer_targets(cursor, ages)

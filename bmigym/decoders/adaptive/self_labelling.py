@@ -24,6 +24,7 @@ class SelfLabellingDecoder(RecalibratingDecoder):
     """
 
     target_size: float
+    _candidates: Array | None = None  # None until it is told of the task.
 
     @abstractmethod
     def _targets(self, row: int) -> tuple[Array, Array]:
@@ -50,7 +51,13 @@ class SelfLabellingDecoder(RecalibratingDecoder):
         own = {"adapter": np.array(None), "selected": np.zeros(self._piece_bins(), bool)}
         return self._filter_and_log(*self.filter_.system_.packed) | own
 
-    def _note_selections(self, selected: Array) -> None:
+    def reset(self, batch: int) -> None:
+        super().reset(batch)
+        self._candidates = None
+
+    def observe_task(self, candidates: Array, selected: Array) -> None:
+        """See `SharesControl`."""
+        self._candidates = candidates
         self._runs["selected"][np.arange(self._batch), self._runs["clock"]] = selected
 
     def _recalibrate(self, rows: Array) -> None:

@@ -72,11 +72,8 @@ def train_gates(context: Array, candidates: Array, wanted: Array, training: Trai
     Training sees a standardised context and decorrelated candidates. The result has that folded
     in. Both arrays are overwritten.
     """
-    generator, hidden, m = (
-        np.random.default_rng(training.seed),
-        training.hidden,
-        candidates.shape[2],
-    )
+    generator = np.random.default_rng(training.seed)
+    hidden, m = training.hidden, candidates.shape[2]
     mean, spread = context.mean(axis=0), context.std(axis=0) + np.float32(0.01)
     context -= mean
     context /= spread

@@ -27,7 +27,8 @@ class Goals:
     reaction : bins, as found from the features.
     errors : [bins, dims], metres from the cursor to that target.
     put : [bins], where the task has just put the cursor somewhere.
-    size : metres, the usual target's width.
+    sizes : [reaches], metres, each target's width.
+    size : metres, the usual one.
     """
 
     def __init__(self, recording: Recording) -> None:
@@ -49,6 +50,6 @@ class Goals:
 
         self.reaction = round(_EARLY * best_shift(recording, errors))
         self.errors = errors(self.reaction)
+        self.sizes = np.broadcast_to(target_sizes(recording), len(bins))[recording.reach_starts]
         # By reaches and not by bins, of which small targets take the most.
-        sizes = np.broadcast_to(target_sizes(recording), len(recording))
-        self.size = float(np.median(sizes[recording.reach_starts]))
+        self.size = float(np.median(self.sizes))

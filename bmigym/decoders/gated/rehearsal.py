@@ -13,7 +13,7 @@ from bmigym.core.arrays import Array
 from bmigym.data.recording import Recording
 from bmigym.decoders.gated.goals import Goals
 from bmigym.decoders.gated.stand_in import StandIn
-from bmigym.decoders.intention import holding, target_sizes
+from bmigym.decoders.intention import holding
 
 _RUN_SECONDS, _MOST_RUNS, _TIMES_RECORDED = 22.0, 160, 3.0
 _SCALES, _GAIN_SPREAD = (0.35, 0.8), 0.2
@@ -38,7 +38,6 @@ def rehearse(
     assert recording.target is not None
     runs, bin_width, starts = rehearsed_runs(recording), recording.bin_width, recording.reach_starts
     targets, origins, put = recording.target[starts], recording.position[starts], goals.put[starts]
-    sizes = np.broadcast_to(target_sizes(recording), len(recording))[starts]
     holds = np.add.reduceat(holding(recording), starts, dtype=int)
     scale, gain = np.ones((runs, 1)), rng.lognormal(0, _GAIN_SPREAD, (runs, 1))
     scale[: runs // 2, 0] = np.geomspace(*_SCALES, runs // 2)
@@ -55,7 +54,7 @@ def rehearse(
         yield goal - cursor
 
         cursor, elapsed = cursor + sent, elapsed + 1
-        held = (held + 1) * (np.abs(target - cursor).max(axis=1) <= sizes[reach] / 2)
+        held = (held + 1) * (np.abs(target - cursor).max(axis=1) <= goals.sizes[reach] / 2)
         ended = (held > holds[reach]) | (elapsed > holds[reach] + _PATIENCE / bin_width)
         reach, elapsed, held = (reach + ended) % len(starts), elapsed * ~ended, held * ~ended
         placed = (ended & put[reach])[:, None]

@@ -133,6 +133,15 @@ def test_rehearsed_trials_have_the_recordings_hold(hold):
     assert a_trial == pytest.approx(goals.reaction * bin_width + hold, abs=0.25)
 
 
+def test_without_goals_it_ignores_the_cursor():
+    hand = evaluate(None, Subject.synthetic(16), 40, control="hand").recording
+    decoder, velocities = GatedDecoder(epochs=1).fit(hand), []
+    for cursor in (0.05, np.nan):
+        decoder.reset(1)
+        velocities.append(decoder.step(hand.counts[:1], np.full((1, 2), cursor)))
+    assert np.array_equal(*velocities)
+
+
 def test_it_cannot_reach_targets_without_tuning():
     untuned = Subject.synthetic(16, depth=0)
     decoder = calibrate("best", untuned, training_trials=50)

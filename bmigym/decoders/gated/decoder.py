@@ -88,7 +88,7 @@ class GatedDecoder(StatefulDecoder):
         self.keeps_ = np.exp(-self.bin_width_ / scales).astype(np.float32)
 
         signals = dense(recording.counts, self.projection_)
-        signals += recording.position @ self.position_
+        self._remove_position(signals, recording.position)
         filtered = self._filtered(
             signals, recording.position, last_moves(recording), self._banks(1)
         )
@@ -187,6 +187,11 @@ class GatedDecoder(StatefulDecoder):
             }
         )
 
+    def _remove_position(self, signals: Array, cursor: Array) -> None:
+        """Take position tuning out of `signals`, in place, so that `_advance` logs them without."""
+        if self.goal_directed:
+            signals += cursor @ self.position_
+
     def _filtered(
         self, signals: Array, cursor: Array, sent: Array, runs: dict[str, Array]
     ) -> Array:
@@ -220,7 +225,7 @@ class GatedDecoder(StatefulDecoder):
         return velocity
 
     def _velocity(self, signals: Array, cursor: Array) -> Array:
-        signals += cursor @ self.position_
+        self._remove_position(signals, cursor)
         velocity = self._blended(self._filtered(signals, cursor, self._runs["sent"], self._runs))
         self._runs["sent"] = velocity[-self._batch :] * self.gain_ * self.bin_width_
         return velocity
